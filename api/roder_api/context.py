@@ -1,0 +1,67 @@
+"""What a service is given for one call. Every handle in it dies when that call ends."""
+
+import json
+from typing import Any
+
+from roder_api.channel import Link
+from roder_api.filesystem import ScopedFilesystem
+from roder_api.network import ScopedNetwork, ScopedSecrets
+from roder_api.process import ScopedProcessRunner
+
+
+class _Handle:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+
+class ApprovalClient(_Handle):
+    def confirm(self, question: str) -> bool:
+        """Ask the user a yes-or-no question. False when there is nobody to ask. It widens no grant."""
+        return bool(self._link.request("approvals.confirm", text=question))
+
+
+class EventSink(_Handle):
+    def progress(self, text: str) -> None:
+        """Show the user a line about work in progress."""
+        self._link.notify("events.emit", kind="progress", text=text)
+
+    def text(self, delta: str) -> None:
+        """Stream a piece of the model's answer. For providers; internal."""
+        self._link.notify("events.emit", kind="text", text=delta)
+
+    def reasoning(self, delta: str) -> None:
+        """Stream a piece of the model's reasoning. For providers; internal."""
+        self._link.notify("events.emit", kind="reasoning", text=delta)
+
+
+class State(_Handle):
+    """JSON values private to this extension and thread. They survive a resume."""
+
+    def get(self, key: str, default: Any = None) -> Any:
+        stored = self._link.request("state.get", key=key)
+        return default if stored is None else json.loads(stored)
+
+    def set(self, key: str, value: object) -> None:
+        self._link.request("state.set", key=key, value=json.dumps(value))
+
+
+class Artifacts(_Handle):
+    def read_text(self, artifact_id: str) -> str:
+        """An oversized tool result of this thread, whole. Needs the `artifacts` capability."""
+        return str(self._link.request("artifacts.read", artifact_id=artifact_id))
+
+
+class Context:
+    def __init__(self, link: Link, workspace: str, settings: dict[str, Any]) -> None:
+        self.workspace = workspace
+        """The workspace's absolute path. It is not mounted here: use `fs`."""
+        self.settings = settings
+        """What the user's config says for this extension. Never holds a secret. Internal."""
+        self.fs = ScopedFilesystem(link)
+        self.process = ScopedProcessRunner(link)
+        self.net = ScopedNetwork(link)
+        self.secrets = ScopedSecrets()
+        self.approvals = ApprovalClient(link)
+        self.events = EventSink(link)
+        self.state = State(link)
+        self.artifacts = Artifacts(link)

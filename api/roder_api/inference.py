@@ -1,0 +1,95 @@
+"""The canonical conversation. A provider translates it to and from its wire dialect. Internal."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from roder_api.types import Image
+
+
+@dataclass
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass
+class ToolCall:
+    id: str
+    """The kernel replaces an id that is empty or already used in the thread."""
+    name: str
+    arguments: str
+    """JSON text. In a reply it is whatever the model wrote; in a transcript it is always an object."""
+
+
+@dataclass
+class UserMessage:
+    text: str
+    images: list[Image] = field(default_factory=list)
+    role: Literal["user"] = "user"
+
+
+@dataclass
+class AssistantMessage:
+    text: str = ""
+    reasoning: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    private: str = ""
+    """The provider's own state, such as signed reasoning. Only the model that made it gets it back."""
+    role: Literal["assistant"] = "assistant"
+
+
+@dataclass
+class ToolOutput:
+    """The answer to a call. Answers follow their assistant message, in the order of its calls."""
+
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+    images: list[Image] = field(default_factory=list)
+    role: Literal["tool"] = "tool"
+
+
+Message = UserMessage | AssistantMessage | ToolOutput
+
+
+@dataclass
+class Usage:
+    prompt_tokens: int = 0
+    cached_prompt_tokens: int = 0
+    completion_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass
+class ModelRequest:
+    model: str
+    instructions: str
+    transcript: list[Message]
+    tools: list[ToolSpec]
+    parallel_tool_calls: bool = True
+    reasoning: str | None = None
+    """The reasoning effort, when the user chose one."""
+    thread_id: str = ""
+
+
+@dataclass
+class ModelReply:
+    message: AssistantMessage
+    finish_reason: str
+    """`stop`, `toolUse`, `length`, `contentFilter`, `refusal`, or the provider's own word."""
+    usage: Usage = field(default_factory=Usage)
+
+
+def load_request(raw: dict[str, Any]) -> ModelRequest:
+    """Rebuild a request from the plain values that the kernel sent."""
+    transcript = [_load_message(message) for message in raw["transcript"]]
+    return ModelRequest(**{**raw, "transcript": transcript, "tools": [ToolSpec(**spec) for spec in raw["tools"]]})
+
+
+def _load_message(raw: dict[str, Any]) -> Message:
+    if raw["role"] == "assistant":
+        return AssistantMessage(**{**raw, "calls": [ToolCall(**call) for call in raw["calls"]]})
+    fields = {**raw, "images": [Image(**image) for image in raw["images"]]}
+    return UserMessage(**fields) if raw["role"] == "user" else ToolOutput(**fields)

@@ -1,0 +1,1 @@
+"""The app-server, and the composition root that wires kernel, brokers and extensions. Internal."""

@@ -1,0 +1,1 @@
+"""The brokers that carry out permitted effects, and the sandbox launcher. Internal."""

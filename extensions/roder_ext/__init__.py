@@ -1,0 +1,1 @@
+"""The bundled extensions, a folder each. Roder runs them only inside sandboxes."""

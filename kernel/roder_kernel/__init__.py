@@ -1,0 +1,1 @@
+"""The trusted kernel: turn loop, policy gate, journal and guest supervisor. Internal."""
