@@ -6,9 +6,9 @@ from roder_api.services import provider
 
 from .chat_reply import ChatReader
 from .chat_request import chat_body
-from .exchange import exchange
 from .responses_reply import ResponsesReader
 from .responses_request import responses_body
+from .transport import exchange
 
 __all__ = ["chat", "responses"]
 
