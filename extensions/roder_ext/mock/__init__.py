@@ -1,0 +1,1 @@
+"""The bundled offline provider, which follows scripts."""
