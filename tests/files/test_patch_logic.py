@@ -32,6 +32,7 @@ CASES = {
     "stacked anchors": (TWINS, "@@ class B:\n@@ def f():\n-    return 0\n+    return 1", twins(0, 0, 1)),
     "part of a line as anchor": (TWINS, "@@ class B\n-    return 0\n+    return 1", twins(0, 0, 1)),
     "anchor is not part of a word": ("def ab():\n x\ndef a():\n x\n", "@@ def a\n- x", "def ab():\n x\ndef a():\n"),
+    "an anchor's indentation counts": (" f\n  x\n  f\n   x\n", "@@   f\n-   x", " f\n  x\n  f\n"),
     "anchor between @@s": (TWINS, "@@ class B: @@\n-    return 0\n+    return 1", twins(0, 0, 1)),
     "anchor repeated as context": (TWINS, "@@ def g():\n   def g():\n-    return 0\n+    return 1", twins(0, 1, 0)),
     "anchor inside the context": ("a\nb\nc\n", "@@ b\n a\n b\n-c\n+C", "a\nb\nC\n"),

@@ -45,15 +45,11 @@ def _occurrences(have: list[str], want: list[str]) -> Iterator[int]:
 
 def find_anchor(lines: list[str], anchor: str, start: int) -> int | None:
     """The first line from `start` on that is the anchor, or failing that holds it as whole words."""
-    wanted = fold(anchor)
-    partial = None
-    for index in range(start, len(lines)):
-        line = fold(lines[index])
-        if line == wanted:
-            return index
-        if partial is None and _holds(line, wanted):
-            partial = index
-    return partial
+    later = range(start, len(lines))
+    if hits := find_lines(lines, [anchor], later):
+        return hits[0]
+    part = fold(anchor)
+    return next((index for index in later if _holds(fold(lines[index]), part)), None)
 
 
 def _holds(line: str, part: str) -> bool:
