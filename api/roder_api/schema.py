@@ -50,7 +50,8 @@ def _object(properties: dict[str, Schema], required: list[str]) -> Schema:
 def _schema(hint: Any) -> Schema:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return _schema(arguments[0]) | {"description": note for note in arguments[1:] if isinstance(note, str)}
+        note = " ".join(note for note in arguments[1:] if isinstance(note, str))
+        return _schema(arguments[0]) | ({"description": note} if note else {})
     if origin in (typing.Required, typing.NotRequired):
         return _schema(arguments[0])
     if origin is Literal:

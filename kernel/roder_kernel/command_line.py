@@ -1,0 +1,135 @@
+"""What a command line runs, as far as that can be known without running it.
+
+The reading errs one way. For allowing, a line counts only if every part of it is plain. For denying, everything that
+looks like a command counts, at any depth and behind any wrapper.
+"""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+Words = tuple[str, ...]
+
+_SHELL = re.compile(r"((/usr(/local)?)?/bin/)?(ba|da|z)?sh")
+_STRUCTURE = {"program", "list", "pipeline", "redirected_statement", "command", "command_name", "file_redirect"}
+_WORDS = {"word", "number", "string", "raw_string", "concatenation"}
+_PLAIN = _STRUCTURE | _WORDS | {"string_content", "file_descriptor", "&&", "||", ";", "|", '"', ">", ">&", "&>"}
+_HARMLESS_REDIRECT = re.compile(r"[12&]?> ?/dev/null|[12]?>&[12]")
+# Outside quotes, bash and the parser may disagree on anything beyond these characters.
+_PLAIN_TEXT = re.compile(r"""(?:[\w \t\n./:=@%+,*?~^|&;>-]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`]|\$(?="))*+")*+""")
+_WRAPPERS = {"env", "sudo", "command", "exec", "time", "timeout", "nice", "nohup", "setsid", "stdbuf", "xargs", "find"}
+_MAX_NESTING = 4
+_MAX_WRAPPED_WORDS = 32
+
+_INERT = {"cat", "cd", "cut", "echo", "grep", "head", "ls", "nl", "pwd", "stat", "tail", "tr", "true", "wc", "which"}
+_READERS = re.compile(r"(git (status|log|diff|show|blame|ls-files|rev-parse)|rg|find|sed -n [0-9,$]+p)( .*)?", re.S)
+_NOT_READING = re.compile(r"--output|--ext-diff|--pre\b|--hostname-bin|-delete|-exec|-ok|-fprint|-fls|--in-place")
+
+
+class Line(NamedTuple):
+    commands: tuple[Words, ...]
+    """Its simple commands, or none when some part of the line cannot be analysed."""
+    suspects: tuple[Words, ...]
+    """Everything in it that may be a command."""
+
+
+def is_shell(program: str) -> bool:
+    return _SHELL.fullmatch(program) is not None
+
+
+def script_of(argv: Sequence[str]) -> str | None:
+    """The text that `bash -c TEXT` and its like would run."""
+    return argv[2] if len(argv) == 3 and is_shell(argv[0]) and argv[1] in ("-c", "-lc") else None
+
+
+def display(argv: Sequence[str]) -> str:
+    return script_of(argv) or shlex.join(argv)
+
+
+@lru_cache(maxsize=16)
+def analyse(argv: Words) -> Line:
+    script = script_of(argv)
+    return Line((argv,), tuple(_suspects(argv, 0))) if script is None else parse(script)
+
+
+def parse(script: str, depth: int = 0) -> Line:
+    root = _parser().parse(script.encode()).root_node
+    plain = not root.has_error and _PLAIN_TEXT.fullmatch(script) is not None
+    commands: list[Words] = []
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        pending += reversed(node.children)
+        plain &= node.type in _PLAIN
+        if node.type == "file_redirect":
+            plain &= _HARMLESS_REDIRECT.fullmatch(_text(node)) is not None
+        elif node.type == "command":
+            plain &= "\n" not in re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", "", _text(node))
+            words = [child for child in node.children if child.type not in ("variable_assignment", "file_redirect")]
+            commands.append(tuple(_unquote(_text(word)) for word in words))
+    suspects = tuple(suspect for command in commands for suspect in _suspects(command, depth))
+    return Line(tuple(commands) if plain else (), suspects)
+
+
+def starts_with(command: Words, prefix: Words) -> bool:
+    return command[: len(prefix)] == prefix
+
+
+def resembles(command: Words, prefix: Words) -> bool:
+    """`starts_with`, blind to the program's folder and to options between: `/bin/git -C x push` is `git push`."""
+    if not command or posixpath.basename(command[0]) != posixpath.basename(prefix[0]):
+        return False
+    wanted = [word for word in prefix[1:] if not word.startswith("-")]
+    for previous, word in pairwise(command):
+        if wanted and word == wanted[0]:
+            wanted.pop(0)
+        elif wanted and not word.startswith("-") and not previous.startswith("-"):
+            return False
+    return not wanted and all(word in command for word in prefix[1:])
+
+
+def is_inert(command: Words) -> bool:
+    """No argument makes it write or start anything."""
+    return command[0] in _INERT
+
+
+def only_reads(command: Words) -> bool:
+    """Plainly meant to read. The read-only mount that it runs on is what makes that so."""
+    text = " ".join(command)
+    return is_inert(command) or (_READERS.fullmatch(text) is not None and not _NOT_READING.search(text))
+
+
+def _suspects(command: Words, depth: int) -> Iterator[Words]:
+    wrapped = bool(command) and posixpath.basename(command[0]) in _WRAPPERS
+    for start in range(min(len(command), _MAX_WRAPPED_WORDS if wrapped else 1)):
+        words = command[start:]
+        yield words
+        if depth < _MAX_NESTING and (words[0] == "eval" or is_shell(posixpath.basename(words[0]))):
+            yield from parse(" ".join(word for word in words[1:] if not word.startswith("-")), depth + 1).suspects
+            return
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _unquote(word: str) -> str:
+    try:
+        return " ".join(shlex.split(word)) if re.search(r"""['"\\]""", word) else word
+    except ValueError:
+        return word
+
+
+@cache
+def _parser() -> "Parser":
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language()))

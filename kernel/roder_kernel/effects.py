@@ -1,0 +1,38 @@
+"""What the gate decides about, and what it answers."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from roder_kernel.paths import PathPattern
+
+Mode = Literal["default", "accept_edits", "plan", "bypass"]
+Kind = Literal["fs_read", "fs_write", "process", "network", "env", "socket", "tool"]
+Verdict = Literal["allow", "ask", "deny"]
+
+
+class Effect(Struct, frozen=True):
+    kind: Kind
+    target: str
+    """The real absolute path, the command line, `host:port`, or a name."""
+    alias: str | None = None
+    """Files: the path as asked for, when a link led from it to the target."""
+    protected: PathPattern | None = None
+    """Files: the default protection that covers the target."""
+    argv: tuple[str, ...] = ()
+    typed: str | None = None
+    """Processes: input for the running session that `argv` started."""
+    private: bool = False
+    """Network: the host is, or resolves to, an address that is not public."""
+    from_command: bool = False
+    """It is done by a command that was itself permitted."""
+
+
+class Decision(Struct, frozen=True):
+    verdict: Verdict
+    rule: str
+    """What decided, in words."""
+    fix: str = ""
+    """The smallest change that would permit the effect."""
+    read_only: bool = False
+    """A command that is allowed only because it will be unable to write or connect."""

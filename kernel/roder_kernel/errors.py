@@ -1,0 +1,17 @@
+"""Errors that the user must act on. Their messages are shown as they are, with no traceback."""
+
+
+class RoderError(Exception):
+    pass
+
+
+class ConfigError(RoderError):
+    """A setting, rule or manifest is wrong."""
+
+
+class SandboxError(RoderError):
+    """No sandbox could be made, so nothing runs."""
+
+
+class JournalError(RoderError):
+    """The journal cannot be read or written, so no effect may happen."""

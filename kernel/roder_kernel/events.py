@@ -1,0 +1,140 @@
+"""Everything that happens in a thread. These shapes are the journal's stored format: see `journal.VERSION`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from roder_api.inference import ToolCall, Usage
+from roder_kernel.effects import Mode
+
+
+class _Event(Struct, frozen=True, tag_field="type"):
+    pass
+
+
+class StoredImage(Struct, frozen=True):
+    mime_type: str
+    blob: str
+
+
+class ThreadStarted(_Event, tag="thread_started", frozen=True):
+    workspace: str
+
+
+class TurnStarted(_Event, tag="turn_started", frozen=True):
+    model: str
+    mode: Mode
+
+
+class ModeChanged(_Event, tag="mode_changed", frozen=True):
+    mode: Mode
+
+
+class UserSaid(_Event, tag="user_message", frozen=True):
+    text: str
+    images: list[StoredImage]
+
+
+class ModelSaid(_Event, tag="assistant_message", frozen=True):
+    model: str
+    text: str
+    reasoning: str
+    calls: list[ToolCall]
+    private: str
+    finish_reason: str
+    usage: Usage
+
+
+class ToolStarted(_Event, tag="tool_started", frozen=True):
+    call_id: str
+    name: str
+
+
+class ToolFinished(_Event, tag="tool_result", frozen=True):
+    call_id: str
+    name: str
+    text: str
+    is_error: bool
+    data: dict[str, Any] = {}
+    images: list[StoredImage] = []
+    artifact: str | None = None
+    """The blob that holds an oversized result whole."""
+
+
+class Decided(_Event, tag="decision", frozen=True):
+    call_id: str
+    extension: str
+    digest: str
+    kind: str
+    target: str
+    allowed: bool
+    rule: str
+    by: Literal["policy", "user", "nobody"]
+    """Who settled it. `nobody` means that it needed an approver and there was none."""
+    fix: str = ""
+
+
+class PlannedChange(Struct, frozen=True):
+    path: str
+    before: str | None
+    after: str | None
+    """Digests. None is a file that does not exist."""
+
+
+class ChangeIntended(_Event, tag="change_intended", frozen=True):
+    change_id: str
+    call_id: str
+    files: list[PlannedChange]
+    folders: list[str]
+    """Those that the change creates, outermost first."""
+
+
+class ChangeEnded(_Event, tag="change_ended", frozen=True):
+    change_id: str
+    applied: bool
+
+
+class StateSet(_Event, tag="state_set", frozen=True):
+    extension: str
+    key: str
+    value: str
+
+
+class Warned(_Event, tag="warning", frozen=True):
+    message: str
+
+
+class Gap(_Event, tag="gap", frozen=True):
+    lines: list[int]
+    """The journal's lines, from 1, that are damaged or do not follow from the one before."""
+
+
+class TurnEnded(_Event, tag="turn_ended", frozen=True):
+    status: Literal["completed", "failed", "interrupted"]
+    error: str | None
+    usage: Usage
+
+
+Event = (
+    ThreadStarted
+    | TurnStarted
+    | ModeChanged
+    | UserSaid
+    | ModelSaid
+    | ToolStarted
+    | ToolFinished
+    | Decided
+    | ChangeIntended
+    | ChangeEnded
+    | StateSet
+    | Warned
+    | Gap
+    | TurnEnded
+)
+
+
+class Streamed(Struct, frozen=True):
+    """Shown to clients and never stored. A `retry` withdraws the text and reasoning streamed before it."""
+
+    kind: Literal["text", "reasoning", "progress", "retry"]
+    text: str

@@ -1,0 +1,62 @@
+"""A grant: the most that one service may do. Policy can only take away from it."""
+
+import shlex
+from functools import lru_cache
+
+from msgspec import Struct, structs
+
+from roder_kernel import command_line
+from roder_kernel.effects import Effect
+from roder_kernel.hosts import HostPattern, split_endpoint
+from roder_kernel.paths import PathPattern, within
+
+USER_PATHS = "@user"
+"""In `fs_read` or `fs_write`: whatever the user's own rules open outside the workspace."""
+
+
+class SecretBinding(Struct, frozen=True, forbid_unknown_fields=True):
+    hosts: tuple[str, ...]
+    header: str = "Authorization"
+    prefix: str = "Bearer "
+
+
+class Grant(Struct, frozen=True, forbid_unknown_fields=True):
+    fs_read: tuple[str, ...] = ()
+    fs_write: tuple[str, ...] = ()
+    process: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+    secrets: dict[str, SecretBinding] = {}
+    artifacts: bool = False
+
+    def narrowed(self, capabilities: tuple[str, ...]) -> "Grant":
+        return Grant(**{name: value for name, value in structs.asdict(self).items() if name in capabilities})
+
+    def covers(self, effect: Effect, workspace: str, home: str) -> bool:
+        if effect.kind in ("fs_read", "fs_write"):
+            texts = self.fs_read if effect.kind == "fs_read" else self.fs_write
+            if effect.from_command:  # A mount cannot be write-only.
+                texts += self.fs_write
+            if USER_PATHS in texts and not within(effect.target, workspace):
+                return True
+            return any(pattern.matches(effect.target) for pattern in path_patterns(texts, workspace, home))
+        if effect.kind == "process":
+            return "*" in self.process or (effect.typed is None and self._covers_line(effect.argv))
+        if effect.kind == "network":
+            return "*" in self.network or self.names_host(effect)
+        # Variables and sockets reach commands only, and only those of a tool that stands in for the user's shell.
+        return effect.kind == "tool" or "*" in self.process
+
+    def names_host(self, effect: Effect) -> bool:
+        host, port = split_endpoint(effect.target)
+        patterns = [HostPattern.parse(text) for text in self.network if text != "*"]
+        return any(p.matches(host, port or 0) and (p.exact or not effect.private) for p in patterns)
+
+    def _covers_line(self, argv: tuple[str, ...]) -> bool:
+        prefixes = [tuple(shlex.split(text)) for text in self.process]
+        commands = command_line.analyse(argv).commands
+        return bool(commands) and all(any(command_line.starts_with(c, p) for p in prefixes) for c in commands)
+
+
+@lru_cache(maxsize=256)
+def path_patterns(texts: tuple[str, ...], workspace: str, home: str) -> tuple[PathPattern, ...]:
+    return tuple(PathPattern.parse(text, workspace, home) for text in texts if text != USER_PATHS)

@@ -1,0 +1,80 @@
+"""A thread's present, as a fold over its events. The same fold runs live and on resume."""
+
+import json
+from collections.abc import Callable
+
+from roder_api.inference import AssistantMessage, Message, ToolCall, ToolOutput, UserMessage
+from roder_api.types import Image
+from roder_kernel import events as ev
+from roder_kernel.tool_arguments import read_arguments
+
+ARTIFACT_ID_LENGTH = 12
+
+
+class History:
+    def __init__(self, blob: Callable[[str], bytes | None]) -> None:
+        self.open_turn: str | None = None
+        self.last_model: str | None = None
+        self.unanswered: dict[str, ToolCall] = {}
+        self.started: set[str] = set()
+        self.call_ids: set[str] = set()
+        self.open_changes: dict[str, ev.ChangeIntended] = {}
+        self.state: dict[str, dict[str, str]] = {}
+        self.artifacts: dict[str, str] = {}
+        self._blob = blob
+        self._messages: list[tuple[str, UserMessage | AssistantMessage]] = []
+        self._outputs: dict[str, ToolOutput] = {}
+
+    def apply(self, turn: str | None, event: ev.Event) -> None:
+        match event:
+            case ev.TurnStarted():
+                self.open_turn, self.last_model = turn, event.model
+            case ev.TurnEnded():
+                self.open_turn = None
+            case ev.UserSaid():
+                self._messages.append(("", UserMessage(event.text, self._images(event.images))))
+            case ev.ModelSaid():
+                self.unanswered |= {call.id: call for call in event.calls}
+                self.call_ids |= self.unanswered.keys()
+                calls = [_replayable(call) for call in event.calls]
+                self._messages.append(
+                    (event.model, AssistantMessage(event.text, event.reasoning, calls, event.private))
+                )
+            case ev.ToolStarted():
+                self.started.add(event.call_id)
+            case ev.ToolFinished():
+                self.unanswered.pop(event.call_id, None)
+                self.started.discard(event.call_id)
+                images = self._images(event.images)
+                self._outputs[event.call_id] = ToolOutput(event.call_id, event.name, event.text, event.is_error, images)
+                if event.artifact:
+                    self.artifacts[event.artifact[:ARTIFACT_ID_LENGTH]] = event.artifact
+            case ev.ChangeIntended():
+                self.open_changes[event.change_id] = event
+            case ev.ChangeEnded():
+                self.open_changes.pop(event.change_id, None)
+            case ev.StateSet():
+                self.state.setdefault(event.extension, {})[event.key] = event.value
+
+    def transcript(self, model: str) -> list[Message]:
+        """The conversation for this model, with each call's result after it, in the order the calls were made."""
+        messages: list[Message] = []
+        for author, message in self._messages:
+            if isinstance(message, UserMessage):
+                messages.append(message)
+            else:
+                messages.append(message if author == model else AssistantMessage(message.text, "", message.calls))
+                messages += (self._outputs[call.id] for call in message.calls)
+        return messages
+
+    def _images(self, stored: list[ev.StoredImage]) -> list[Image]:
+        return [Image(image.mime_type, data) for image in stored if (data := self._blob(image.blob))]
+
+
+def _replayable(call: ToolCall) -> ToolCall:
+    """Providers reject a history that holds broken arguments, so those are sent back as an empty object."""
+    try:
+        arguments = read_arguments(call.arguments)
+    except ValueError:
+        arguments = {}
+    return ToolCall(call.id, call.name, json.dumps(arguments, ensure_ascii=False))

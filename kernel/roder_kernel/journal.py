@@ -1,0 +1,175 @@
+"""The hash-chained journal: one JSON record a line, and large payloads beside it, named by their hash.
+
+A line ends in `,"hash":"HEX"}`, the SHA-256 of all its bytes before that comma. Those bytes include `prev`, the hash of
+the record before. So a changed byte breaks its own line, and a removed or moved line breaks the next.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import anyio.to_thread
+import msgspec
+from msgspec import Struct
+
+from roder_kernel.errors import JournalError
+from roder_kernel.events import Event, Gap
+
+VERSION = 1
+_GENESIS = "0" * 64
+_SUFFIX = len(',"hash":""}') + 64
+
+
+class Record(Struct, frozen=True):
+    v: int
+    seq: int
+    ts: str
+    turn: str | None
+    event: Event
+    prev: str
+
+
+class _Version(Struct):
+    v: int
+
+
+_decoder = msgspec.json.Decoder(Record)
+
+
+def read_record(line: bytes) -> tuple[Record, str] | None:
+    """A line's record and hash, or None when the line is damaged."""
+    digest = hashlib.sha256(line[:-_SUFFIX]).hexdigest()
+    if line[-_SUFFIX:] != _suffix(digest):
+        return None
+    try:
+        if msgspec.json.decode(line, type=_Version).v > VERSION:
+            raise JournalError("this thread was written by a newer Roder; upgrade to open it")
+        return _decoder.decode(line), digest
+    except msgspec.DecodeError:
+        return None
+
+
+def _suffix(digest: str) -> bytes:
+    return f',"hash":"{digest}"}}'.encode()
+
+
+class Journal:
+    """A journal that is kept nowhere, for ephemeral threads. `FileJournal` stores it."""
+
+    def __init__(self) -> None:
+        self._seq = 0
+        self._prev = _GENESIS
+        self._blobs: dict[str, bytes] = {}
+        self.damaged: list[int] = []
+        """After `load`: the damaged lines that no gap record reports yet."""
+
+    def append(self, turn: str | None, event: Event) -> None:
+        record = Record(VERSION, self._seq + 1, datetime.now(UTC).isoformat(), turn, event, self._prev)
+        body = msgspec.json.encode(record)[:-1]
+        digest = hashlib.sha256(body).hexdigest()
+        self._write(body + _suffix(digest) + b"\n")
+        self._seq, self._prev = record.seq, digest
+
+    def load(self) -> Iterator[Record]:
+        """Every intact record, in order. Appending goes on from the last of them."""
+        explained = False
+        for number, line in enumerate(self._lines(), 1):
+            # A crash can leave NUL bytes in front of the next record.
+            found = read_record(line.removesuffix(b"\n").lstrip(b"\0"))
+            if not found or line.startswith(b"\0") or (found[0].prev != self._prev and not explained):
+                self.damaged.append(number)
+            explained = not found
+            if found:
+                record, self._prev = found
+                self._seq = max(self._seq, record.seq)
+                if isinstance(record.event, Gap):
+                    self.damaged = sorted(set(self.damaged) - set(record.event.lines))
+                yield record
+
+    def put_blob(self, data: bytes) -> str:
+        name = hashlib.sha256(data).hexdigest()
+        self._store(name, data)
+        return name
+
+    def blob(self, name: str) -> bytes | None:
+        data = self._fetch(name) if re.fullmatch("[0-9a-f]{64}", name) else None
+        return data if data is not None and hashlib.sha256(data).hexdigest() == name else None
+
+    async def sync(self) -> None:
+        """Return once all that was appended would survive a power cut."""
+
+    def close(self) -> None:
+        self._blobs.clear()
+
+    def _write(self, line: bytes) -> None:
+        pass
+
+    def _lines(self) -> Iterator[bytes]:
+        return iter(())
+
+    def _store(self, name: str, data: bytes) -> None:
+        self._blobs[name] = data
+
+    def _fetch(self, name: str) -> bytes | None:
+        return self._blobs.get(name)
+
+
+class FileJournal(Journal):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._path = folder / "events.jsonl"
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._fd = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise self._error(error) from None
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(self._fd)
+            raise JournalError(f"thread {folder.name} is open in another Roder process") from None
+        size = os.fstat(self._fd).st_size
+        self._torn = size > 0 and os.pread(self._fd, 1, size - 1) != b"\n"
+
+    async def sync(self) -> None:
+        try:
+            await anyio.to_thread.run_sync(os.fdatasync, self._fd)
+        except OSError as error:
+            raise self._error(error) from None
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    def _write(self, line: bytes) -> None:
+        rest = b"\n" + line if self._torn else line
+        try:
+            while rest:
+                rest = rest[os.write(self._fd, rest) :]
+                self._torn = bool(rest)
+        except OSError as error:
+            raise self._error(error) from None
+
+    def _lines(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            yield from file
+
+    def _store(self, name: str, data: bytes) -> None:
+        try:
+            (self._folder / "blobs").mkdir(exist_ok=True)
+            (self._folder / "blobs" / name).write_bytes(data)
+        except OSError as error:
+            raise self._error(error) from None
+
+    def _fetch(self, name: str) -> bytes | None:
+        try:
+            return (self._folder / "blobs" / name).read_bytes()
+        except OSError:
+            return None
+
+    def _error(self, error: OSError) -> JournalError:
+        return JournalError(f"cannot write the journal in {self._folder}: {error.strerror}")

@@ -1,0 +1,55 @@
+"""A thread's one ordered stream of events: scrubbed of secrets, stored, folded, then shown."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from roder_api.types import Image
+from roder_kernel.events import Event, StoredImage, Streamed
+from roder_kernel.history import History
+from roder_kernel.journal import Journal
+
+Listener = Callable[[str | None, Event | Streamed], None]
+"""Gets the turn's id and the event. It must not block."""
+
+
+class Log:
+    def __init__(self, journal: Journal, scrub: Callable[[bytes], bytes], listener: Listener) -> None:
+        self.journal = journal
+        self.history = History(journal.blob)
+        self.turn: str | None = None
+        self._scrub = scrub
+        self._listener = listener
+        for record in journal.load():
+            self.history.apply(record.turn, record.event)
+
+    def record(self, event: Event) -> None:
+        """Raises JournalError, and then nothing has happened."""
+        encoded = msgspec.json.encode(event)
+        if self._scrub(encoded) != encoded:
+            event = _scrubbed(event, self.scrub)
+        self.journal.append(self.turn, event)
+        self.history.apply(self.turn, event)
+        self._listener(self.turn, event)
+
+    def show(self, event: Event | Streamed) -> None:
+        self._listener(self.turn, event)
+
+    def scrub(self, text: str) -> str:
+        return self._scrub(text.encode(errors="replace")).decode()
+
+    def store(self, images: list[Image]) -> list[StoredImage]:
+        return [StoredImage(image.mime_type, self.journal.put_blob(image.data)) for image in images]
+
+
+def _scrubbed(event: Event, scrub: Callable[[str], str]) -> Event:
+    """Scrub the values only, so that a secret which is also a plain word cannot damage the record's own shape."""
+
+    def clean(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: item if key in ("type", "status", "mode") else clean(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [clean(item) for item in value]
+        return scrub(value) if isinstance(value, str) else value
+
+    return msgspec.convert(clean(msgspec.to_builtins(event)), type(event))

@@ -1,0 +1,100 @@
+"""What a guest may send. Each frame is decoded straight into one of these shapes, or the guest is ended."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from roder_api.types import Change, Image
+
+Path = Annotated[str, Meta(max_length=4096)]
+Name = Annotated[str, Meta(max_length=4096)]
+
+
+class Message(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class AtPath(Message, frozen=True):
+    path: Path
+
+
+class Search(Message, frozen=True):
+    query: str
+    path: Path
+    regex: bool
+    case_sensitive: bool
+    word: bool
+
+
+class Apply(Message, frozen=True):
+    changes: list[Change]
+
+
+class Start(Message, frozen=True):
+    argv: tuple[str, ...]
+    cwd: Path
+    timeout: float | None
+    wait: float | None = None
+    tty: bool = False
+    stdin: bool = False
+
+
+class Send(Message, frozen=True):
+    session_id: int
+    text: str
+    wait: float
+
+
+class AtSession(Message, frozen=True):
+    session_id: int
+
+
+class Fetch(Message, frozen=True):
+    method: Annotated[str, Meta(pattern=r"^[A-Za-z]{1,16}\Z")]
+    url: str
+    headers: dict[str, str]
+    body: bytes
+    secret: Name | None
+    timeout: float
+
+
+class AtStream(Message, frozen=True):
+    stream: int
+
+
+class Confirm(Message, frozen=True):
+    text: Annotated[str, Meta(max_length=20_000)]
+
+
+class Emit(Message, frozen=True):
+    kind: Literal["text", "reasoning", "progress"]
+    text: str
+
+
+class GetState(Message, frozen=True):
+    key: Name
+
+
+class SetState(Message, frozen=True):
+    key: Name
+    value: str
+
+
+class AtArtifact(Message, frozen=True):
+    artifact_id: Name
+
+
+class ToolReturn(Message, frozen=True):
+    text: str
+    data: str
+    """JSON text."""
+    is_error: bool
+    images: Annotated[list[Image], Meta(max_length=16)]
+    paged: bool
+
+
+class Fault(Message, frozen=True):
+    message: Annotated[str, Meta(max_length=30_000)]
+    kind: Annotated[str, Meta(max_length=64)]
+    retryable: bool = False
+    retry_after: float = 0.0

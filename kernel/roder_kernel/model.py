@@ -1,0 +1,86 @@
+"""Asks the model for one reply, with bounded retries. An unfinished reply is a failure."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import anyio
+
+from roder_api.inference import ModelReply, ModelRequest, ToolCall
+from roder_kernel.errors import RoderError
+from roder_kernel.events import Streamed
+from roder_kernel.gate import Call, Gate
+from roder_kernel.grants import Grant
+from roder_kernel.manifest import Extension
+from roder_kernel.messages import Fault
+from roder_kernel.requests import Request
+from roder_kernel.supervisor import CallFailed, Supervisor
+
+MAX_RETRY_WAIT = 300.0
+MAX_CALLS_PER_REPLY = 256
+
+
+class Model(NamedTuple):
+    label: str
+    """`provider/model`."""
+    extension: Extension
+    dialect: str
+    grant: Grant
+    settings: Mapping[str, object]
+    parallel_tool_calls: bool = True
+    reasoning: str | None = None
+    attempts: int = 3
+    backoff: float = 1.0
+    backoff_factor: float = 2.0
+
+
+async def ask(
+    model: Model, request: ModelRequest, gate: Gate, supervisor: Supervisor, requests: Mapping[str, Request]
+) -> ModelReply:
+    provider = model.label.partition("/")[0]
+    for attempt in count(1):
+        call = Call(
+            gate, f"model-{os.urandom(6).hex()}", model.extension, model.dialect, model.grant, provider=provider
+        )
+        try:
+            reply = await supervisor.call(call, requests, model.settings, request, ModelReply)
+            _check_finished(reply)
+            break
+        except CallFailed as failure:
+            fault = failure.fault
+        reason = gate.log.scrub(fault.message)
+        if not fault.retryable or attempt >= model.attempts:
+            raise RoderError(reason + (f" (gave up after {attempt} attempts)" if attempt > 1 else ""))
+        if fault.retry_after > MAX_RETRY_WAIT:
+            raise RoderError(f"{reason} (it asks for a wait of {fault.retry_after:.0f} s; resume the thread then)")
+        wait = max(min(model.backoff * model.backoff_factor ** (attempt - 1), MAX_RETRY_WAIT), fault.retry_after)
+        gate.log.show(Streamed("retry", f"{reason} (attempt {attempt} of {model.attempts}; retrying in {wait:.3g} s)"))
+        await anyio.sleep(wait)
+    reply.message.calls = _addressable(reply.message.calls, gate.log.history.call_ids)
+    return reply
+
+
+def _check_finished(reply: ModelReply) -> None:
+    message = reply.message
+    if len(message.calls) > MAX_CALLS_PER_REPLY:
+        raise CallFailed(Fault(f"the model made more than {MAX_CALLS_PER_REPLY} calls at once", "provider_error", True))
+    if message.calls:
+        return
+    if reply.finish_reason == "contentFilter":
+        raise CallFailed(Fault("the provider's content filter stopped the answer", "provider_error"))
+    if reply.finish_reason == "length":
+        raise CallFailed(Fault("the model reached its length limit before it finished", "provider_error", True))
+    if not message.text.strip():
+        raise CallFailed(Fault("the model gave an empty answer", "provider_error", True))
+
+
+def _addressable(calls: Sequence[ToolCall], used: set[str]) -> list[ToolCall]:
+    """Give each call an id that is unique in the thread, and a name that providers accept when it is sent back."""
+    result: dict[str, ToolCall] = {}
+    for call in calls:
+        usable = 0 < len(call.id) <= 512 and call.id not in used and call.id not in result
+        call_id = call.id if usable else f"call_{os.urandom(12).hex()}"
+        result[call_id] = ToolCall(call_id, re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "_", call.arguments)
+    return list(result.values())

@@ -1,0 +1,62 @@
+"""What the kernel needs from the outside. `roder_brokers` implements these.
+
+A broker must get `Call.authorize` to return before it acts. It raises `Denied` or `Failed`, which go back to the guest.
+"""
+
+import socket
+from typing import NamedTuple, Protocol
+
+from roder_api.types import File, ProcessOutput
+from roder_kernel import messages as m
+from roder_kernel.events import ChangeIntended
+from roder_kernel.gate import Call
+from roder_kernel.manifest import Extension
+
+
+class Filesystem(Protocol):
+    async def read(self, call: Call, request: m.AtPath) -> File: ...
+    async def names(self, call: Call, request: m.AtPath) -> list[str]: ...
+    async def files(self, call: Call, request: m.AtPath) -> list[str]: ...
+    async def search(self, call: Call, request: m.Search) -> object: ...
+    async def apply(self, call: Call, request: m.Apply) -> list[str]: ...
+
+    def recover(self, intent: ChangeIntended) -> bool:
+        """Finish or roll back a change that a crash cut short. True if it stands."""
+
+
+class Processes(Protocol):
+    async def start(self, call: Call, request: m.Start) -> ProcessOutput: ...
+    async def send(self, call: Call, request: m.Send) -> ProcessOutput: ...
+    async def stop(self, call: Call, request: m.AtSession) -> ProcessOutput: ...
+
+    async def stop_all(self) -> None:
+        """Return once no command of this thread is alive."""
+
+
+class Network(Protocol):
+    async def request(self, call: Call, request: m.Fetch) -> object: ...
+    async def read(self, call: Call, request: m.AtStream) -> bytes: ...
+    async def close(self, call: Call, request: m.AtStream) -> None: ...
+
+
+class Brokers(NamedTuple):
+    fs: Filesystem
+    process: Processes
+    net: Network
+
+
+class GuestProcess(Protocol):
+    channel: socket.socket
+
+    def alive(self) -> bool: ...
+
+    def last_words(self) -> str:
+        """The end of what it printed since the last time this was asked."""
+
+    async def end(self) -> None:
+        """Kill it, and return once it is gone."""
+
+
+class Launcher(Protocol):
+    def launch(self, extension: Extension) -> GuestProcess:
+        """Start a sandboxed guest with no authority, or raise SandboxError."""

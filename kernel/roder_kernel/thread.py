@@ -1,0 +1,55 @@
+"""A thread: one journal, one gate and one set of brokers."""
+
+from roder_api.inference import Usage
+from roder_kernel.effects import Mode
+from roder_kernel.events import ChangeEnded, Gap, ModeChanged, TurnEnded, Warned
+from roder_kernel.gate import Gate
+from roder_kernel.ports import Brokers
+from roder_kernel.requests import request_table
+from roder_kernel.results import error_result
+from roder_kernel.supervisor import Supervisor
+
+_WIDTH: tuple[Mode, ...] = ("plan", "default", "accept_edits", "bypass")
+
+
+class Thread:
+    def __init__(self, thread_id: str, gate: Gate, brokers: Brokers, supervisor: Supervisor) -> None:
+        self.id = thread_id
+        self.gate = gate
+        self.log = gate.log
+        self.brokers = brokers
+        self.requests = request_table(brokers)
+        self.supervisor = supervisor
+
+    def recover(self) -> None:
+        """Settle what a crash or damage left open. Nothing is run again."""
+        log = self.log
+        if lines := log.journal.damaged:
+            log.record(Gap(lines))
+        log.turn = log.history.open_turn
+        for intent in list(log.history.open_changes.values()):
+            applied = self.brokers.fs.recover(intent)
+            log.record(ChangeEnded(intent.change_id, applied))
+            log.record(Warned(f"a change to files was cut short, and is now {'finished' if applied else 'undone'}"))
+        self.answer_open_calls()
+        if log.history.open_turn:
+            log.record(TurnEnded("interrupted", "Roder stopped before this turn ended", Usage()))
+        log.turn = None
+
+    def answer_open_calls(self) -> None:
+        history = self.log.history
+        for call in list(history.unanswered.values()):
+            if call.id in history.started:
+                text = "This call was interrupted before its result was recorded. It may have had part of its effect."
+            else:
+                text = "This call never started: the turn was interrupted first."
+            self.log.record(error_result(call, text, "user_aborted"))
+
+    async def set_mode(self, mode: Mode) -> None:
+        """Only a client calls this: no request of a guest leads here."""
+        previous = self.gate.mode
+        if mode != previous:
+            self.log.record(ModeChanged(mode))
+            self.gate.mode = mode
+        if _WIDTH.index(mode) < _WIDTH.index(previous):
+            await self.brokers.process.stop_all()
