@@ -1,0 +1,145 @@
+"""Builds and starts the sandbox of one permitted command."""
+
+import hashlib
+import os
+import re
+import resource
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+from anyio.abc import TaskGroup
+
+from roder_brokers import git_layout
+from roder_brokers.enclave import ROOT, Enclave, root_layout
+from roder_brokers.launcher import Arguments
+from roder_brokers.profiles import profile
+from roder_brokers.proxy import PORT
+from roder_brokers.session import SUPERVISOR, Session
+from roder_brokers.surroundings import GIT_IGNORE, SSH_AGENT, Surroundings
+from roder_brokers.view import Access, View
+from roder_brokers.workspace import Workspace
+from roder_kernel import messages as m
+from roder_kernel.effects import Effect
+from roder_kernel.gate import Call
+from roder_kernel.hosts import LOOPBACK, HostPattern
+
+
+class CommandSettings(NamedTuple):
+    caches: Path | None
+    """Where package caches are kept. None keeps them in memory, for the thread's life."""
+    limits: Mapping[str, int]
+    """The user's changes to the profile's limits. Zero lifts one."""
+    publish: Sequence[int]
+
+
+class Started(NamedTuple):
+    session: Session
+    view: View
+    enclave: Enclave
+    variables: Mapping[str, str]
+
+
+class Commands:
+    def __init__(
+        self, workspace: Workspace, surroundings: Surroundings, settings: CommandSettings, tasks: TaskGroup
+    ) -> None:
+        self.surroundings = surroundings
+        self._workspace = workspace
+        self._settings = settings
+        self._limits = {**profile("command").limits, **settings.limits}
+        self._tasks = tasks
+        self._enclaves: dict[str, Enclave] = {}
+        self._opening = anyio.Lock(fast_acquire=True)
+
+    async def start(self, call: Call, request: m.Start, cwd: str, *, read_only: bool) -> Started:
+        """A read-only command can write nowhere, and has no network and none of the granted variables or sockets."""
+        sockets = self.surroundings.granted_sockets(call)
+        granted = self.surroundings.granted_variables(call)
+        if not read_only and (granted or sockets):
+            await call.authorize(*granted, *sockets.values())
+        enclave = await self._enclave(call, sockets)
+        variables = self.surroundings.base_variables | {"TERM": "xterm-256color" if request.tty else "dumb"}
+        view = View(self._workspace, call, Access.READ if read_only else Access.WRITE)
+        with view.holds, Arguments("--ro-bind" if read_only else "--bind", ROOT, "/") as arguments:
+            await view.plan(git_writes=request.tty or _may_run_git(request.argv))
+            view.mask_system(self.surroundings.system)
+            arguments.add("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev")
+            arguments.add("--size", str(self._limits["tmp_mb"] << 20), "--tmpfs", "/dev/shm", "--remount-ro", "/dev")
+            view.render(arguments)
+            if ignores := view.git_ignores():
+                arguments.add("--ro-bind-data", arguments.data(os.fsencode(self.surroundings.git_ignore + ignores)))
+                arguments.add(GIT_IGNORE)
+            if not read_only:
+                enclave.proxy.call = call
+                arguments.add("--share-net")
+                variables |= {effect.target: self.surroundings.environ[effect.target] for effect in granted}
+                for path, effect in sockets.items():
+                    arguments.add("--ro-bind", path, path)
+                    variables |= {"SSH_AUTH_SOCK": path} if effect.target == SSH_AGENT else {}
+            arguments.add("--remount-ro", "/", "--chdir", cwd)
+            arguments.environment(variables)
+            launcher = self._workspace.launcher
+            terminal = [launcher.program("setsid"), "-wc"] if request.tty else []
+            argv = [*self._prlimit(), "/bin/sh", "-c", SUPERVISOR, "sh", *terminal, *request.argv]
+            session = Session(
+                lambda stdio: launcher.start(arguments, argv, stdio, enter=enclave.enter),
+                tty=request.tty,
+                stdin=request.stdin,
+            )
+            self._tasks.start_soon(session.attend, request.timeout, view.holds.pop_all())
+        return Started(session, view, enclave, variables)
+
+    async def close(self) -> None:
+        while self._enclaves:
+            await self._enclaves.popitem()[1].close()
+
+    async def _enclave(self, call: Call, sockets: Mapping[str, Effect]) -> Enclave:
+        workspace, policy = self._workspace, self._workspace.policy
+        key = hashlib.sha256(repr((workspace.root, call.extension.manifest.id, call.grant)).encode()).hexdigest()[:24]
+        async with self._opening:
+            if key not in self._enclaves:
+                cache = self._settings.caches and self._settings.caches / key
+                if cache:
+                    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+                linked = git_layout.linked_worktree(workspace.tree, workspace.root)
+                places = [*policy.rules.roots, *sockets, *([linked.common] if linked else [])]
+                enclave = Enclave(workspace.launcher, call)
+                with root_layout(
+                    system=self.surroundings.system,
+                    files=self.surroundings.files(sockets),
+                    home=policy.home,
+                    cache=str(cache) if cache else None,
+                    places=list(filter(os.path.exists, places)),
+                    hidden=policy.sealed,
+                    size=self._limits["tmp_mb"] << 20,
+                ) as layout:
+                    publish = self._settings.publish if "*" in call.grant.process else ()
+                    await enclave.open(layout, self._tasks, _local_ports(call), publish)
+                self._enclaves[key] = enclave
+            return self._enclaves[key]
+
+    def _prlimit(self) -> list[str]:
+        """Set inside the sandbox, where the count of processes is this command's alone."""
+        words = [self._workspace.launcher.program("prlimit"), "--core=0"]
+        for option, which, size in (
+            ("data", resource.RLIMIT_DATA, self._limits["memory_mb"] << 20),
+            ("fsize", resource.RLIMIT_FSIZE, self._limits["file_mb"] << 20),
+            ("nofile", resource.RLIMIT_NOFILE, self._limits["open_files"]),
+            ("nproc", resource.RLIMIT_NPROC, self._limits["processes"]),
+        ):
+            hard = resource.getrlimit(which)[1]
+            if size:
+                words.append(f"--{option}={size if hard == resource.RLIM_INFINITY else min(size, hard)}")
+        return words
+
+
+def _may_run_git(argv: Sequence[str]) -> bool:
+    return re.search(rf"(?<![\w.-])({'|'.join(profile('command').git_writers)})\b", " ".join(argv)) is not None
+
+
+def _local_ports(call: Call) -> list[int]:
+    patterns = [rule.host for rule in call.gate.policy.rules.allow if rule.kind == "network"]
+    patterns += map(HostPattern.parse, call.grant.network)
+    return sorted({pattern.port for pattern in patterns if pattern.host in LOOPBACK and pattern.port} - {PORT})

@@ -1,0 +1,88 @@
+"""Guest sandboxes: Python, the SDK and one extension's code, all read-only, and a socket to the kernel."""
+
+import fcntl
+import importlib.util
+import os
+import socket
+import sys
+from functools import cached_property
+from pathlib import Path
+
+from roder_brokers.launcher import Arguments, Launcher, Sandbox, memory_file
+from roder_brokers.profiles import outermost, profile, read_only
+from roder_kernel.errors import SandboxError
+from roder_kernel.manifest import Extension
+
+PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+
+
+class Guest:
+    def __init__(self, sandbox: Sandbox, channel: socket.socket, printed: int) -> None:
+        self.channel = channel
+        self._sandbox = sandbox
+        self._printed = printed
+
+    def alive(self) -> bool:
+        return self._sandbox.alive()
+
+    def last_words(self) -> str:
+        words = os.pread(self._printed, 400, max(0, os.fstat(self._printed).st_size - 400))
+        os.ftruncate(self._printed, 0)
+        return " ".join(words.decode(errors="replace").split())
+
+    async def end(self) -> None:
+        await self._sandbox.end()
+        self.channel.close()
+        os.close(self._printed)
+
+
+class GuestLauncher:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._early: dict[str, Guest] = {}
+
+    def start_early(self, extension: Extension) -> None:
+        """Boot a guest now, for the next `launch` of this extension."""
+        self._early[extension.folder] = self.launch(extension)
+
+    async def close(self) -> None:
+        while self._early:
+            await self._early.popitem()[1].end()
+
+    def launch(self, extension: Extension) -> Guest:
+        if extension.folder in self._early:
+            return self._early.pop(extension.folder)
+        limits = profile("guest").limits
+        ours, theirs = socket.socketpair()
+        printed = memory_file()
+        fcntl.fcntl(printed, fcntl.F_SETFL, os.O_APPEND)
+        try:
+            with theirs, Arguments(*self._mounts) as arguments:
+                arguments.add("--ro-bind", extension.folder, "/roder/extension", "--remount-ro", "/", "--chdir", "/")
+                argv = [
+                    *(PYTHON, "-I", "-S", "-B", "-X", "utf8", "/roder/boot.py"),
+                    *(arguments.data(self._launcher.filters[1]), extension.manifest.module, "RLIMIT_CORE=0"),
+                    *(f"RLIMIT_AS={limits['memory_mb'] << 20}", f"RLIMIT_FSIZE={limits['file_mb'] << 20}"),
+                    *(f"RLIMIT_NOFILE={limits['open_files']}", f"RLIMIT_NPROC={limits['processes']}"),
+                ]
+                return Guest(self._launcher.start(arguments, argv, (theirs.fileno(), printed, printed)), ours, printed)
+        except SandboxError:
+            ours.close()
+            os.close(printed)
+            raise
+
+    @cached_property
+    def _mounts(self) -> list[str]:
+        libraries = [
+            os.path.join(prefix, name)
+            for prefix in (sys.base_prefix, os.path.realpath(sys.base_prefix))
+            for name in ("lib", sys.platlibdir)
+        ]
+        shown = outermost([*profile("guest").mounted(), PYTHON, *filter(os.path.isdir, libraries)])
+        words = [*read_only(shown), *self._launcher.cover(shown)]
+        for name in profile("guest").packages:
+            spec = importlib.util.find_spec(name)
+            if spec is None or spec.origin is None:
+                raise SandboxError(f"the Python package {name} is missing; reinstall Roder")
+            words += ["--ro-bind", os.path.dirname(spec.origin), f"/roder/lib/{name}"]
+        return [*words, "--ro-bind", str(Path(__file__).with_name("guest_boot.py")), "/roder/boot.py"]

@@ -1,0 +1,145 @@
+"""What commands get from the user's machine besides files under a grant: toolchains, variables and a git identity."""
+
+import contextlib
+import fnmatch
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from roder_brokers.launcher import GID, UID, Launcher
+from roder_brokers.profiles import outermost, profile
+from roder_brokers.proxy import PORT
+from roder_brokers.secrets import SecretsBroker
+from roder_kernel.effects import Effect
+from roder_kernel.errors import SandboxError
+from roder_kernel.gate import Call
+from roder_kernel.paths import normalise, within
+from roder_kernel.policy import Policy
+
+GIT_IGNORE = "/etc/roder/gitignore"
+SSH_AGENT = "ssh-agent"
+
+
+class Surroundings:
+    def __init__(self, policy: Policy, launcher: Launcher, environ: Mapping[str, str], secrets: SecretsBroker) -> None:
+        self.environ = environ
+        self._policy = policy
+        self._home = policy.home
+        self._launcher = launcher
+        self._secrets = secrets
+        self._profile = profile("command")
+
+    @cached_property
+    def system(self) -> list[str]:
+        """The folders shown read-only to every command."""
+        paths = [*self._profile.mounted(self._home, self.environ), *_installation(f"{sys.base_prefix}/bin")]
+        paths += (path for folder in self._path if self._may_show(folder) for path in _installation(folder))
+        return outermost(filter(self._may_show, paths))
+
+    @cached_property
+    def _path(self) -> list[str]:
+        folders = [*self.environ.get("PATH", "").split(":"), "/usr/local/bin", "/usr/bin", "/bin"]
+        return list(dict.fromkeys(normalise(folder) for folder in folders if folder.startswith("/")))
+
+    def _may_show(self, path: str) -> bool:
+        """Nothing that the workspace could redirect, and nothing as wide as the home folder or a shared /tmp."""
+        forms = (path, os.path.realpath(path))
+        inside = any(within(form, root) for form in forms for root in (self._policy.workspace, *self._policy.sealed))
+        wide = any(within(folder, forms[1]) for folder in (self._home, "/tmp", "/var/tmp", "/run", "/etc", "/sys"))
+        return os.path.exists(path) and not inside and not wide
+
+    @cached_property
+    def base_variables(self) -> dict[str, str]:
+        proxy = f"http://127.0.0.1:{PORT}"
+        routes = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
+        inherited = (name for pattern in self._profile.inherit for name in fnmatch.filter(self.environ, pattern))
+        return {
+            **{name: re.sub("^~", lambda _: self._home, value) for name, value in self._profile.environment.items()},
+            **{name: self.environ[name] for name in inherited},
+            **routes,
+            **{name.upper(): value for name, value in routes.items()},
+            **{"HOME": self._home, "PATH": ":".join(self._path), "USER": "roder", "SHELL": "/bin/bash"},
+        }
+
+    def granted_variables(self, call: Call) -> list[Effect]:
+        """No rule hands over a provider's key, under any name."""
+        patterns = [rule.pattern for rule in self._policy.rules.allow if rule.kind == "env"]
+        names = {name for pattern in patterns for name in fnmatch.filter(self.environ, pattern)}
+        effects = [Effect("env", name) for name in sorted(names) if not self.is_secret(name)]
+        return [effect for effect in effects if call.decide(effect).verdict != "deny"]
+
+    def is_secret(self, name: str) -> bool:
+        value = os.fsencode(self.environ[name])
+        return name in self._secrets.variables or self._secrets.scrub(value) != value
+
+    def granted_sockets(self, call: Call) -> dict[str, Effect]:
+        """By the socket's real path."""
+        sockets = {}
+        for name in (rule.pattern for rule in self._policy.rules.allow if rule.kind == "socket"):
+            path = self.environ.get("SSH_AUTH_SOCK", "") if name == SSH_AGENT else re.sub("^~", self._home, name)
+            effect = Effect("socket", name)
+            outside = path.startswith("/") and not within(path, self._policy.workspace)
+            if outside and Path(path).is_socket() and call.decide(effect).verdict != "deny":
+                sockets[os.path.normpath(path)] = effect
+        return sockets
+
+    def files(self, sockets: Mapping[str, Effect]) -> dict[str, bytes]:
+        """Made for the sandbox, in place of the host's."""
+        texts = {
+            **self._profile.files,
+            "/etc/passwd": f"roder:x:{UID}:{GID}::{self._home}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+            "/etc/group": f"roder:x:{GID}:\nnogroup:x:65534:\n",
+            "/etc/gitconfig": self._git_config(),
+            GIT_IGNORE: self.git_ignore,
+        }
+        if any(effect.target == SSH_AGENT for effect in sockets.values()):
+            texts["/etc/ssh/ssh_known_hosts"] = _read(f"{self._home}/.ssh/known_hosts")
+        return {path: os.fsencode(text) for path, text in texts.items()}
+
+    @cached_property
+    def git_ignore(self) -> str:
+        default = f"{self.environ.get('XDG_CONFIG_HOME') or self._home + '/.config'}/git/ignore"
+        return _read(re.sub("^~", lambda _: self._home, self._user_git.get("core.excludesfile", default))) + "\n"
+
+    def _git_config(self) -> str:
+        settings = {key: self._user_git[key] for key in self._profile.git_settings if key in self._user_git}
+        lines = []
+        for key, value in (settings | {"safe.directory": "*", "core.excludesfile": GIT_IGNORE}).items():
+            section, name = key.split(".")
+            quoted = re.sub(r'["\\]', r"\\\g<0>", value).replace("\n", "\\n")
+            lines.append(f'[{section}]\n{name} = "{quoted}"\n')
+        return "".join(lines)
+
+    @cached_property
+    def _user_git(self) -> dict[str, str]:
+        """The user's own settings, read far from the workspace so that no repository has a say."""
+        variables = {n: self.environ[n] for n in ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL") if n in self.environ}
+        with contextlib.suppress(SandboxError, OSError, subprocess.SubprocessError):
+            argv = [self._launcher.program("git"), "config", "--list", "--includes", "--null"]
+            done = subprocess.run(
+                argv, cwd="/", env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
+            )
+            return dict(entry.partition("\n")[::2] for entry in os.fsdecode(done.stdout).split("\0"))
+        return {}
+
+
+def _installation(folder: str) -> list[str]:
+    """A folder on PATH, and what its programs need beside it."""
+    parent, name = os.path.split(folder)
+    if name == "shims" or any(os.path.exists(f"{parent}/{marker}") for marker in ("pyvenv.cfg", "conda-meta")):
+        return [parent]
+    if folder.startswith("/opt/"):
+        return ["/".join(folder.split("/")[:3])]
+    siblings = ("lib", "lib64", "libexec", "include") if name == "bin" else ()
+    return [folder, *(os.path.join(parent, sibling) for sibling in siblings)]
+
+
+def _read(path: str) -> str:
+    try:
+        return os.fsdecode(Path(path).read_bytes())
+    except OSError:
+        return ""

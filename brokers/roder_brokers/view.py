@@ -1,0 +1,184 @@
+"""Turns file rules into mounts: what a program may see and change, fixed when it starts.
+
+Every path that a grant, a rule or a protection mentions is judged by the same policy as a tool's request, and is
+mounted wherever its verdict differs from that of the folder around it.
+"""
+
+import contextlib
+import os
+import re
+from enum import IntEnum
+from typing import NamedTuple
+
+from msgspec import structs
+
+from roder_api.errors import Failed
+from roder_brokers import git_layout
+from roder_brokers.beneath import identity
+from roder_brokers.launcher import Arguments
+from roder_brokers.profiles import FOLDER, outermost
+from roder_brokers.tree_index import TreeIndex
+from roder_brokers.workspace import Workspace, ancestors
+from roder_kernel.effects import Effect
+from roder_kernel.gate import Call
+from roder_kernel.grants import path_patterns
+from roder_kernel.paths import within
+
+MAX_MOUNTS = 800
+
+
+class Access(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+class Entry(NamedTuple):
+    access: Access
+    refused: Effect | None = None
+    """The effect whose refusal keeps the access this low."""
+
+
+class View:
+    def __init__(self, workspace: Workspace, call: Call, most: Access) -> None:
+        self.mounts: dict[str, Entry] = {}
+        """Outermost first."""
+        self.guards: dict[str, int | None] = {}
+        """The inode of each path that has less access than its folder."""
+        self.holds = contextlib.ExitStack()
+        """To be closed once the program has ended."""
+        self._workspace = workspace
+        self._call = call
+        self._most = most
+        self._judged: dict[str, Entry] = {}
+
+    async def plan(self, *, git_writes: bool = False) -> None:
+        workspace = self._workspace
+        indexed = await workspace.index.paths()
+        await workspace.learn(indexed)
+        repositories = sorted(os.path.dirname(path) for path in indexed if path.endswith("/.git"))
+        referenced = [path for repository in repositories for path in workspace.referenced_by_git(repository)]
+        for path in {*indexed, *referenced, *workspace.policy.sealed, *await self._granted()}:
+            self._judge(path)
+        self._judged |= dict.fromkeys(workspace.index.unreadable, Entry(Access.NONE))
+        for repository in repositories:
+            self._open_git(repository, git_writes)
+        for path in sorted(self._judged, key=lambda path: path.split("/")):
+            entry = self._judged[path]
+            around = next((self.mounts[f].access for f in ancestors(path) if f in self.mounts), None)
+            if around is not Access.NONE and entry.access != (around or Access.NONE):
+                self.mounts[path] = entry
+                if around and entry.access < around:
+                    self.guards[path] = identity(path)
+
+    def mask_system(self, system: list[str]) -> None:
+        """Apply the user's restrictions inside the system and toolchain folders, which no grant covers."""
+        policy = self._workspace.policy
+        rules = [rule for rule in (*policy.rules.deny, *policy.rules.ask) if rule.kind == "fs_read"]
+        for path in outermost(p for p in self._judged if not any(within(p, root) for root in policy.rules.roots)):
+            if any(rule.path.matches(path) for rule in rules):
+                shown = [root for root in system if within(root, path)] or [path for r in system if within(path, r)]
+                self.mounts |= dict.fromkeys(shown, Entry(Access.NONE))
+
+    def render(self, arguments: Arguments) -> None:
+        """Sources are opened here, through no link, so that a running command cannot swap one for another path."""
+        tree, root = self._workspace.tree, self._workspace.root
+        tops = outermost([root, *self.mounts])
+        # A folder above a guard could be renamed, taking the path out from under its rule. Linux refuses to rename a
+        # mount point, even a covered one, and covering it keeps `git mv` across that folder working.
+        pins = {f for path in self.guards for f in ancestors(path) if f not in self.mounts and self._writable(f)}
+        if len(self.mounts) + len(pins) > MAX_MOUNTS:
+            raise Failed(f"the file rules need over {MAX_MOUNTS} mounts; name folders, not many files", "too_large")
+        if root not in self.mounts and root in tops:
+            arguments.add("--tmpfs", root)
+        for path, entry in self.mounts.items():
+            if entry.access is Access.NONE:
+                self._mask(arguments, path, entry)
+                continue
+            own_pins = sorted(pin for pin in pins if next(f for f in ancestors(pin) if f in self.mounts) == path)
+            for folder in [path, *own_pins] if own_pins else []:
+                arguments.add("--ro-bind-fd", arguments.fd(tree.open(folder, os.O_PATH)), folder)
+            option = "--bind-fd" if entry.access is Access.WRITE else "--ro-bind-fd"
+            arguments.add(option, arguments.fd(tree.open(path, os.O_PATH)), path)
+        if root not in self.mounts and root in tops:
+            arguments.add("--remount-ro", root)
+
+    def git_ignores(self) -> str:
+        """Hidden secrets look like comments, which `git add -A` must not stage."""
+        names = [os.path.basename(path) for path, entry in self.mounts.items() if self._is_soft(path, entry)]
+        return "".join(re.sub(r"([^\w.-])", r"\\\1", name) + "\n" for name in names)
+
+    async def _granted(self) -> set[str]:
+        policy, grant = self._workspace.policy, self._call.grant
+        patterns = [
+            *path_patterns(grant.fs_read + grant.fs_write, policy.workspace, policy.home),
+            *(rule.path for rule in policy.rules.allow if rule.kind.startswith("fs_")),
+        ]
+        if "**" in grant.fs_read and ("**" in grant.fs_write or self._most < Access.WRITE):
+            patterns = [p for p in patterns if not p.rest or not within(p.prefixes[0], policy.workspace)]
+        if not any(pattern.rest for pattern in patterns):
+            return {prefix for pattern in patterns for prefix in pattern.prefixes}
+        with contextlib.closing(TreeIndex(patterns)) as index:
+            return await index.paths()
+
+    def _judge(self, path: str) -> None:
+        """A link cannot be mounted on, so its target takes the verdict."""
+        real = os.path.realpath(path)
+        if identity(real) is not None and real != "/":
+            entry = self._entry(real, path if path != real else None)
+            self._judged[real] = min(entry, self._judged.get(real, entry), key=lambda entry: entry.access)
+
+    def _entry(self, path: str, alias: str | None = None, *, protect: bool = True) -> Entry:
+        read = self._workspace.effect("fs_read", path, alias, from_command=True)
+        if self._call.decide(read).verdict != "allow":
+            return Entry(Access.NONE, read)
+        if self._most < Access.WRITE:
+            return Entry(Access.READ)
+        write = self._workspace.effect("fs_write", path, alias, from_command=True)
+        if self._call.decide(write if protect else structs.replace(write, protected=None)).verdict != "allow":
+            return Entry(Access.READ, write)
+        return Entry(Access.WRITE)
+
+    def _open_git(self, repository: str, writes: bool) -> None:
+        """Let git commit, and keep the files that decide what git runs read-only."""
+        workspace, top = self._workspace, f"{repository}/.git"
+        linked = git_layout.linked_worktree(workspace.tree, repository) if repository == workspace.root else None
+        if top not in self._judged or self._judged[top].access is Access.NONE:
+            return
+        writes = writes and self._entry(top, protect=False).access is Access.WRITE
+        if linked and not any(within(linked.common, folder) for folder in workspace.policy.sealed):
+            self._judged.setdefault(linked.common, Entry(Access.READ))
+            folders = [linked.own]
+            writable = [linked.own, *(f"{linked.common}/{name}" for name in ("objects", "refs", "logs", "reftable"))]
+        elif self._judged[top].access is Access.READ and os.path.isdir(top):
+            folders, writable = list(git_layout.git_folders(top)) if writes else [], [top]
+        else:
+            return
+        controls = [f"{folder}/{name}" for folder in folders for name in git_layout.CONTROL_FILES]
+        if not writes or any(map(os.path.islink, controls)):  # A link could be replaced, and cannot be guarded.
+            return
+        for folder in folders:
+            self.holds.enter_context(git_layout.mount_points(workspace.tree, folder))
+        self._judged |= {path: Entry(Access.WRITE) for path in writable if os.path.isdir(path)}
+        for path in filter(os.path.exists, controls):
+            entry = self._entry(path)
+            self._judged[path] = entry if entry.access or not linked else Entry(Access.READ)
+
+    def _writable(self, folder: str) -> bool:
+        return next((self.mounts[f].access for f in ancestors(folder) if f in self.mounts), None) is Access.WRITE
+
+    def _is_soft(self, path: str, entry: Entry) -> bool:
+        """An untracked secret reads as a comment, so that programs which load a `.env` if there is one still start.
+
+        Anything else fails to open: a stand-in for a tracked file could be committed over it.
+        """
+        if entry.access is not Access.NONE or not entry.refused:
+            return False
+        by_default = self._call.decide(structs.replace(entry.refused, protected=None)).verdict == "allow"
+        return by_default and os.path.isfile(path) and path not in self._workspace.staged_names
+
+    def _mask(self, arguments: Arguments, path: str, entry: Entry) -> None:
+        if os.path.isdir(path):
+            arguments.add("--perms", "000", "--tmpfs", path, "--remount-ro", path)
+        else:  # bwrap mounts without devices, so /dev/null cannot be opened.
+            arguments.add("--ro-bind", str(FOLDER / "hidden.txt") if self._is_soft(path, entry) else "/dev/null", path)

@@ -1,0 +1,152 @@
+"""A workspace as the brokers see it: where a path really leads, and which default protection covers it."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+from roder_api.errors import Failed
+from roder_brokers import git_layout
+from roder_brokers.beneath import Tree
+from roder_brokers.helpers import run_helper
+from roder_brokers.launcher import Arguments, Launcher
+from roder_brokers.profiles import protected_paths
+from roder_brokers.tree_index import TreeIndex
+from roder_kernel.effects import Effect
+from roder_kernel.paths import PathPattern, normalise, within
+from roder_kernel.policy import Policy
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """Nearest first, without the root."""
+    while (path := os.path.dirname(path)) != "/":
+        yield path
+
+
+class Workspace:
+    def __init__(self, policy: Policy, launcher: Launcher, own_code: Sequence[str] = ()) -> None:
+        self.root = policy.workspace
+        self.policy = policy
+        self.launcher = launcher
+        self.tree = Tree(self.root)
+        listed, roots = protected_paths(), policy.rules.roots
+
+        def guarded(text: str) -> PathPattern:
+            return PathPattern.parse(text, self.root, policy.home, anywhere=roots)
+
+        self._secrets = [(guarded(text), group.containing) for group in listed.read for text in group.patterns]
+        # Tokens and start-up scripts, for when the workspace is the home folder itself.
+        self._dotfiles = [guarded("~/.*")] if within(policy.home, self.root) else []
+        # Roder imports lazily, so its own code is something that runs later outside the sandbox.
+        self._unwritable = [
+            *(guarded(text) for group in listed.write for text in group.patterns),
+            *(self._literal(path) for path in own_code if any(within(path, root) for root in roots)),
+            *self._dotfiles,
+        ]
+        self.staged_names: set[str] = set()
+        """Secret-looking files whose name is in git's index, whatever their content."""
+        self._tracked: set[str] = set()
+        self._examined: dict[str, bytes] = {}
+
+    @cached_property
+    def index(self) -> TreeIndex:
+        """Every path that a protection or one of the user's restrictions may cover."""
+        rules = self.policy.rules
+        restricted = [rule.path for rule in (*rules.ask, *rules.deny) if rule.kind.startswith("fs_")]
+        return TreeIndex([*(pattern for pattern, _ in self._secrets), *self._unwritable, *restricted])
+
+    def resolve(self, text: str, *, follow: bool = True) -> tuple[str, str | None]:
+        """The real path, and the path as asked for when a link makes them differ."""
+        if "\0" in text:
+            raise Failed("a path cannot hold a NUL character", "invalid")
+        text = text.removeprefix("workspace://")
+        if home := re.match(r"~$|~/|user://", text):
+            text = f"{self.policy.home}/{text[home.end() :]}"
+        asked = os.path.join(self.root, text)
+        folder, name = os.path.split(asked)
+        real = os.path.realpath(asked) if follow else normalise(os.path.join(os.path.realpath(folder), name))
+        return real, None if normalise(asked) == real else normalise(asked)
+
+    def effect(
+        self, kind: Literal["fs_read", "fs_write"], path: str, alias: str | None = None, *, from_command: bool = False
+    ) -> Effect:
+        """Call `learn` first for files that may be tracked secrets, or they count as untracked."""
+        find = self._read_protection if kind == "fs_read" else self._write_protection
+        protected = find(path, path) or (find(alias, path) if alias else None)
+        return Effect(kind, path, alias, protected, from_command=from_command)
+
+    async def learn(self, paths: Iterable[str]) -> None:
+        """Find out which of these secret-looking files git already holds.
+
+        The content must match. A name alone would not do, since a command could `git add` the hidden file.
+        """
+        by_repository: dict[str, dict[str, bytes]] = {}
+        for path in paths:
+            if within(path, self.root) and self._read_protection(path, path):
+                content = self.tree.peek(path)
+                inside = (folder for folder in ancestors(path) if within(folder, self.root))
+                repository = next((folder for folder in inside if os.path.exists(f"{folder}/.git")), None)
+                if repository and self._examined.get(path) != hashlib.sha256(content).digest():
+                    by_repository.setdefault(repository, {})[path] = content
+        for repository, contents in by_repository.items():
+            blobs = await self._blobs(repository, list(contents))
+            for path, content in contents.items():
+                self._examined[path] = hashlib.sha256(content).digest()
+                if path in blobs:
+                    self.staged_names.add(path)
+                    if path.endswith(tuple(protected_paths().templates)) or _is_blob(content, blobs[path]):
+                        self._tracked.add(path)
+
+    def referenced_by_git(self, repository: str) -> list[str]:
+        paths = git_layout.referenced(self.tree, repository, self.policy.home)
+        return [path for path in paths if not within(repository, path) and not within(path, f"{repository}/.git")]
+
+    def close(self) -> None:
+        self.tree.close()
+        if "index" in vars(self):
+            self.index.close()
+
+    @cached_property
+    def _any_secret_name(self) -> re.Pattern[str]:
+        return re.compile("|".join(pattern.name_source for pattern, _ in self._secrets))
+
+    def _read_protection(self, name: str, path: str) -> PathPattern | None:
+        if dotfile := next((pattern for pattern in self._dotfiles if pattern.matches(name)), None):
+            return dotfile
+        if not self._any_secret_name.fullmatch(os.path.basename(name)) or path in self._tracked or os.path.isdir(path):
+            return None
+        if not set(self.policy.relative(name).split("/")).isdisjoint(protected_paths().third_party):
+            return None
+        for pattern, marker in self._secrets:
+            named = re.fullmatch(pattern.name_source, os.path.basename(name))
+            if named and (not marker or marker.encode() in self.tree.peek(path)):
+                return pattern
+        return None
+
+    def _write_protection(self, name: str, path: str) -> PathPattern | None:
+        repositories = [f for f in ancestors(name) if within(f, self.root) and os.path.lexists(f"{f}/.git")]
+        referenced = (self._literal(found) for folder in repositories for found in self.referenced_by_git(folder))
+        return next((pattern for pattern in (*self._unwritable, *referenced) if pattern.matches(name)), None)
+
+    def _literal(self, path: str) -> PathPattern:
+        return PathPattern(self.policy.relative(path), [path], [])
+
+    async def _blobs(self, repository: str, paths: list[str]) -> dict[str, bytes]:
+        with Arguments() as view:
+            linked = git_layout.linked_worktree(self.tree, self.root)
+            try:
+                for folder in (self.root, *([linked.common] if linked else [])):
+                    view.add("--ro-bind-fd", view.fd(self.tree.open(folder, os.O_PATH)), folder)
+                listing = await run_helper(self.launcher, view, repository, "git", ["ls-files", "-sz", "--", *paths])
+            except (Failed, OSError):  # Without git, nothing is known to be tracked.
+                return {}
+        entries = re.findall(rb"\d+ (\w+) \d\t([^\0]*)\0", listing.output)
+        return {f"{repository}/{os.fsdecode(name)}": blob for blob, name in entries}
+
+
+def _is_blob(content: bytes, blob: bytes) -> bool:
+    algorithm = "sha1" if len(blob) == 40 else "sha256"
+    forms = (content, content.replace(b"\r\n", b"\n")) if content else ()
+    return any(hashlib.new(algorithm, b"blob %d\0" % len(f) + f).hexdigest().encode() == blob for f in forms)
