@@ -1,0 +1,3 @@
+from roder_cli.main import main
+
+main()

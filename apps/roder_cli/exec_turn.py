@@ -1,0 +1,50 @@
+"""One unattended turn, as a client of the app-server."""
+
+import contextlib
+import signal
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+import anyio
+
+from roder_cli.reporters import Reporter
+from roder_protocol.client import INVALID_PARAMS, Client, RpcError
+from roder_server.server import embedded
+from roder_server.setup import Setup
+
+
+class Job(NamedTuple):
+    blocks: list[dict[str, str]]
+    thread_id: str | None
+    last: bool
+    ephemeral: bool
+
+
+def run_turn(setup: Setup, job: Job, reporter: Reporter) -> None:
+    async def main() -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            async with embedded(setup, attended=False) as client, anyio.create_task_group() as group:
+                thread_id = await _thread(client, job, setup.workspace)
+                turn_id = (await client.request("turn/start", {"threadId": thread_id, "input": job.blocks}))["turnId"]
+                reporter.began(thread_id, turn_id)
+                group.start_soon(_interrupt_on, signals, client, thread_id)
+                while reporter.status is None:
+                    reporter.hear(await client.receive())
+                group.cancel_scope.cancel()
+
+    anyio.run(main)
+
+
+async def _thread(client: Client, job: Job, workspace: str) -> str:
+    if job.last:
+        threads = (await client.request("thread/list", {"cwd": workspace, "limit": 1}))["data"]
+        if not threads:
+            raise RpcError(INVALID_PARAMS, f"there is no thread to resume in {workspace}")
+        return str(threads[0]["id"])
+    return job.thread_id or str((await client.request("thread/start", {"ephemeral": job.ephemeral}))["thread"]["id"])
+
+
+async def _interrupt_on(signals: AsyncIterator[signal.Signals], client: Client, thread_id: str) -> None:
+    async for _ in signals:
+        with contextlib.suppress(RpcError):
+            await client.request("turn/interrupt", {"threadId": thread_id})

@@ -1,0 +1,146 @@
+"""What `roder exec` prints. Standard output is the answer, or JSON events; all else goes to standard error."""
+
+import json
+import os
+import sys
+from typing import Any
+
+from roder_cli.terminal import complain, inert, note, one_line
+from roder_protocol.client import Notification
+
+_SUBJECTS = ("command", "cmd", "query", "pattern", "path", "input", "chars", "artifact_id")
+_USAGE = {
+    "input_tokens": "prompt_tokens",
+    "cached_input_tokens": "cached_prompt_tokens",
+    "cache_creation_input_tokens": "cache_creation_prompt_tokens",
+    "output_tokens": "completion_tokens",
+    "reasoning_output_tokens": "reasoning_tokens",
+}
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self.status: str | None = None
+        self.answer = ""
+        self._error = ""
+        self._usage: dict[str, int] = {}
+        self._turn_id = ""
+        self._fixes: dict[str, None] = {}
+        self._denied: set[str] = set()
+        self._stdout_closed = False
+
+    def began(self, thread_id: str, turn_id: str) -> None:
+        self._turn_id = turn_id
+        note(f"thread {thread_id}")
+
+    def hear(self, notification: Notification) -> None:
+        method, params = notification
+        if method in ("item/started", "item/completed"):
+            self._item(method.removeprefix("item/"), params["event"]["item"])
+        elif method == "thread/effectDenied":
+            self._denial(params)
+        elif method == "thread/warning":
+            note(f"warning: {one_line(params['message'], 1000)}", "yellow")
+        elif method == "thread/progress":
+            note(f"  {one_line(params['message'])}")
+        elif method == "turn/completed" and params["turn"]["id"] == self._turn_id:
+            turn = params["turn"]
+            self.status, self._usage = turn["status"], turn["usage"]
+            self._error = turn.get("error", {}).get("message", "")
+
+    def failed(self, message: str) -> None:
+        self.status, self._error = "failed", message
+
+    def finish(self) -> int:
+        self._conclude()
+        if self._fixes:
+            note("Some calls were denied because nobody was there to approve them. To allow them:", "yellow")
+            for fix in list(self._fixes)[:20]:
+                note(f"  {one_line(fix, 500)}", "yellow")
+        if self.status != "completed":
+            complain(self._error or "the turn was interrupted")
+        return 0 if self.status == "completed" and not self._stdout_closed else 1
+
+    def _conclude(self) -> None:
+        if self.status == "completed":
+            self._write(inert(self.answer).rstrip("\n") + "\n" if sys.stdout.isatty() else self.answer)
+
+    def _item(self, stage: str, item: dict[str, Any]) -> None:
+        if item["type"] == "agentMessage" and stage == "completed":
+            self.answer = item["text"]
+            if item.get("phase") == "commentary":
+                note(item["text"].strip())
+        elif item["type"] == "toolExecution" and stage == "started":
+            subject = next((str(item["input"][key]) for key in _SUBJECTS if item["input"].get(key)), "")
+            note(one_line(f"> {item['toolName']} {subject}"), "cyan")
+        elif item["type"] == "toolExecution" and "error" in item and item["id"] not in self._denied:
+            note("  " + one_line(item["error"].partition("\n")[0]))
+        elif item["type"] == "toolExecution" and item["toolName"] in ("update_plan", "apply_patch"):
+            for line in item.get("output", "").split("\n")[:20]:
+                note(f"  {one_line(line)}")
+
+    def _denial(self, denial: dict[str, Any]) -> None:
+        self._denied.add(denial["toolId"])
+        line = f"denied {denial['kind']} {one_line(denial['target'], 120)}: {denial['rule']}"
+        if denial["by"] == "nobody":
+            self._fixes[denial["fix"]] = None
+        elif denial["fix"]:
+            line += f". To permit it: {denial['fix']}"
+        note(f"  {one_line(line, 600)}", "red")
+
+    def _write(self, text: str) -> None:
+        try:
+            sys.stdout.buffer.write(text.encode(errors="replace"))
+            sys.stdout.flush()
+        except OSError:  # The reader has gone. Python would complain again when it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            self._stdout_closed = True
+            self.status = self.status or "interrupted"
+
+
+class JsonReporter(Reporter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._streams: dict[str, dict[str, Any]] = {}
+
+    def began(self, thread_id: str, turn_id: str) -> None:
+        super().began(thread_id, turn_id)
+        self._emit("thread.started", thread_id=thread_id)
+        self._emit("turn.started", turn_id=turn_id)
+
+    def hear(self, notification: Notification) -> None:
+        super().hear(notification)
+        method, params = notification
+        if method.startswith("item/") and params["event"]["type"] == "itemDelta":
+            item = self._streams[params["event"]["itemId"]]
+            item["text"] += params["event"]["delta"]["delta"]
+            self._emit("item.updated", item=item)
+
+    def _conclude(self) -> None:
+        usage = {name: self._usage.get(source, 0) for name, source in _USAGE.items()}
+        if self.status == "completed":
+            self._emit("turn.completed", usage=usage)
+        else:
+            error = json.dumps({"message": self._error}) if self.status == "failed" else "interrupted"
+            self._emit("turn.failed", error=error, usage=usage)
+
+    def _item(self, stage: str, item: dict[str, Any]) -> None:
+        super()._item(stage, item)
+        reasoning = item["type"] == "reasoning"
+        fields = {
+            "id": item["id"],
+            "type": item["type"],
+            "text": "".join(item["content"]) if reasoning else item.get("error", item.get("output", item.get("text"))),
+            "status": item["status"],
+            "phase": "reasoning" if reasoning else item.get("phase"),
+            "tool_name": item.get("toolName"),
+            "tool_call_id": item.get("toolCallId"),
+            "payload": item.get("input"),
+        }
+        event = {name: value for name, value in fields.items() if value is not None}
+        if stage == "started" and "text" in event:
+            self._streams[item["id"]] = event
+        self._emit(f"item.{stage}", item=event)
+
+    def _emit(self, kind: str, **fields: object) -> None:
+        self._write(json.dumps({"type": kind, **fields}, separators=(",", ":")) + "\n")

@@ -1,0 +1,26 @@
+"""What an interface needs from an app-server, embedded or not: JSON-RPC requests, and a stream of notifications."""
+
+from typing import Any, NamedTuple, Protocol
+
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+RUNTIME_FAILURE = -32000
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Notification(NamedTuple):
+    method: str
+    params: dict[str, Any]
+
+
+class Client(Protocol):
+    async def request(self, method: str, params: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Raises RpcError."""
+
+    async def receive(self) -> Notification:
+        """The next notification. Those of one thread arrive in order."""

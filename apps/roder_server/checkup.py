@@ -1,0 +1,86 @@
+"""`roder doctor`'s checks. Each one tries the thing itself; the last ones run real tools in a scratch workspace."""
+
+import json
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from roder_api.inference import ToolCall
+from roder_brokers.probes import ABILITIES, Probe
+from roder_kernel.errors import RoderError
+from roder_kernel.events import ToolFinished
+from roder_kernel.journal import Journal
+from roder_kernel.toolbox import Toolbox
+from roder_server import providers
+from roder_server.advice import fix_for, install_command
+from roder_server.runtime import Runtime
+from roder_server.setup import Setup
+
+_FETCH = "exec 3<>/dev/tcp/127.0.0.1/3128; printf 'hello\\r\\n\\r\\n' >&3; cat <&3"
+_TRIALS = (
+    ("run a tool in a guest, under both seccomp stages", "read_file", {"path": "probe.txt"}, "needle"),
+    ("search with ripgrep", "grep", {"query": "needle"}, "probe.txt:1:"),
+    ("run a command, with secret files hidden", "shell", {"command": "cat .env; touch made"}, "Roder hides"),
+    ("give a command a terminal", "exec_command", {"cmd": "tty", "tty": True, "yield_time_ms": 10_000}, "/dev/"),
+    ("reach the proxy from a private network", "shell", {"command": _FETCH}, "400 Bad Request"),
+)
+
+
+class Finding(NamedTuple):
+    what: str
+    problem: str | None = None
+    fix: str = ""
+
+
+async def examine(cwd: str, environ: Mapping[str, str], config_dir: str | None) -> AsyncIterator[Finding]:
+    with tempfile.TemporaryDirectory(prefix="roder-doctor-") as scratch:
+        workspace = Path(scratch, "workspace")
+        workspace.mkdir()
+        (workspace / "probe.txt").write_text("needle\n")
+        (workspace / ".env").write_text("MADE_UP=1\n")
+        try:
+            chosen = Setup(str(workspace), environ, config_dir=config_dir).select(None)
+            scripted = " (scripted; no real model is configured)" if chosen.provider == providers.MOCK else ""
+            yield Finding(f"read the config: the model is {chosen.label}{scripted}")
+        except RoderError as error:
+            yield Finding("read the config and choose a model", str(error))
+        setup = Setup(str(workspace), environ, config_dir=f"{scratch}/config", mode="bypass")
+        setup.launcher.untrusted += [cwd] * (cwd not in ("/", "/usr", setup.home))
+        healthy = True
+        async for finding in _machine(setup):
+            healthy &= finding.problem is None
+            yield finding
+        for finding in await _trials(setup) if healthy else ():
+            yield finding
+
+
+async def _machine(setup: Setup) -> AsyncIterator[Finding]:
+    what = "find bubblewrap, libseccomp, ripgrep and util-linux"
+    try:
+        for program in ("bwrap", "rg", "nsenter", "prlimit", "setsid"):
+            setup.launcher.program(program)
+        _ = setup.launcher.filters
+    except RoderError as error:
+        yield Finding(what, str(error).partition(";")[0], install_command())
+        return
+    yield Finding(what)
+    for ability, what in ABILITIES.items():
+        said = await Probe(setup.launcher, [ability]).failure()
+        yield Finding(what, said, fix_for(ability) if said else "")
+        if said and ability == "namespaces":
+            return
+
+
+async def _trials(setup: Setup) -> list[Finding]:
+    results: dict[str, str] = {}
+
+    def listen(_: object, event: object) -> None:
+        if isinstance(event, ToolFinished):
+            results[event.call_id] = event.text
+
+    async with Runtime.open(setup) as runtime:
+        thread = runtime.open_thread("doctor", Journal(), listen, None, new=True)
+        calls = [ToolCall(what, tool, json.dumps(arguments)) for what, tool, arguments, _ in _TRIALS]
+        await Toolbox(runtime.tools, thread.gate, thread.supervisor, thread.requests).run(calls, parallel=True)
+    return [Finding(what, None if wanted in results[what] else results[what]) for what, _, _, wanted in _TRIALS]

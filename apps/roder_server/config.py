@@ -1,0 +1,122 @@
+"""The user's `config.toml`. A workspace's own `.roder/` is never read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from roder_kernel.effects import Mode
+from roder_kernel.errors import ConfigError
+from roder_kernel.manifest import read_toml
+
+Size = Annotated[int, Meta(ge=0, le=2**30)]
+Seconds = Annotated[float, Meta(gt=0, le=3600)]
+_MODES: dict[str, Mode] = {
+    "default": "default",
+    "accept_edits": "accept_edits",
+    "accept_all": "accept_edits",
+    "plan": "plan",
+    "bypass": "bypass",
+    "yolo": "bypass",
+}
+
+
+class ProviderConfig(Struct):
+    base_url: str | None = None
+    api_key: str | None = None
+    api_key_env: str | None = None
+    dialect: str | None = None
+
+
+class ModelConfig(Struct):
+    edit_tool: Literal["patch", "edit"] = "edit"
+    parallel_tool_calls: bool = True
+
+
+class ToolsConfig(Struct):
+    shell: str = "bash"
+    allowlist: list[str] = []
+
+
+class PolicyConfig(Struct, forbid_unknown_fields=True):
+    allow: list[str] = []
+    ask: list[str] = []
+    deny: list[str] = []
+
+
+class PolicyModes(Struct):
+    default: str = "default"
+
+
+class SandboxConfig(Struct, forbid_unknown_fields=True):
+    publish: list[Annotated[int, Meta(ge=1, le=65535)]] = []
+    guest_timeout_seconds: Seconds = 60
+    memory_mb: Size | None = None
+    file_mb: Size | None = None
+    processes: Size | None = None
+    tmp_mb: Annotated[int, Meta(ge=1, le=2**30)] | None = None
+
+    def limits(self) -> dict[str, int]:
+        named = {name: getattr(self, name) for name in ("memory_mb", "file_mb", "processes", "tmp_mb")}
+        return {name: value for name, value in named.items() if value is not None}
+
+
+class Reliability(Struct):
+    max_model_calls_per_turn: Annotated[int, Meta(ge=1)] = 512
+    provider_retry_max_attempts: Annotated[int, Meta(ge=1, le=100)] = 3
+    provider_retry_initial_backoff_ms: Size = 1000
+    provider_retry_backoff_factor: Annotated[float, Meta(ge=1, le=100)] = 2
+    provider_idle_timeout_seconds: Seconds = 300
+
+
+class Config(Struct):
+    provider: str | None = None
+    model: str | None = None
+    reasoning: str | None = None
+    providers: dict[str, ProviderConfig] = {}
+    models: dict[str, ModelConfig] = {}
+    tools: ToolsConfig = field(default_factory=ToolsConfig)
+    policy: PolicyConfig = field(default_factory=PolicyConfig)
+    policy_modes: PolicyModes = field(default_factory=PolicyModes)
+    sandbox: SandboxConfig = field(default_factory=SandboxConfig)
+    reliability: Reliability = field(default_factory=Reliability)
+
+
+def parse_mode(text: str) -> Mode:
+    if mode := _MODES.get(text.strip().lower().replace("-", "_")):
+        return mode
+    raise ConfigError(f"there is no mode {text!r}; use default, accept-edits, plan or bypass")
+
+
+def load_config(path: Path, environ: Mapping[str, str]) -> Config:
+    missing = not path.is_symlink() and not path.exists()
+    table = {} if missing else read_toml(path, dict[str, Any])
+    try:
+        config = msgspec.convert(_tidy(table, ()), Config)
+    except ValueError as error:
+        where = str(error).replace("`$.", "`").replace("Object contains unknown field", "unknown key")
+        raise ConfigError(f"{path}: {where}") from None
+    if provider := environ.get("RODER_PROVIDER"):
+        config.provider, config.model = provider, config.model if provider == config.provider else None
+    config.model = environ.get("RODER_MODEL") or config.model
+    config.reasoning = environ.get("RODER_REASONING") or config.reasoning
+    config.tools.shell = environ.get("RODER_TOOLS_SHELL") or config.tools.shell
+    config.policy_modes.default = environ.get("RODER_POLICY_MODE") or config.policy_modes.default
+    return config
+
+
+def _tidy(table: dict[str, Any], where: tuple[str, ...]) -> dict[str, Any]:
+    """Ignore letter case in keys. Unknown keys are ignored too, so a rule in the wrong table must not pass as one."""
+    tidy: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written if where == ("models",) else written.lower()
+        if key in tidy:
+            raise ValueError(f"`{'.'.join([*where, key])}` is set twice")
+        if key in ("allow", "ask", "deny") and isinstance(value, list) and where != ("policy",):
+            raise ValueError(f"`{'.'.join([*where, written])}` would have no effect: rules belong under [policy]")
+        if isinstance(value, dict) and len(where) < 2:
+            value = _tidy(value, (*where, key))
+        tidy[key] = value.strip().lower() if key in ("dialect", "edit_tool") and isinstance(value, str) else value
+    return tidy

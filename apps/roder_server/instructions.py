@@ -1,0 +1,64 @@
+"""The system prompt: how to work, what this sandbox and mode allow, and the AGENTS.md files."""
+
+import contextlib
+import os
+from datetime import date
+from pathlib import Path
+
+from roder_api.errors import Denied, Failed
+from roder_kernel.effects import Mode
+from roder_kernel.events import Warned
+from roder_kernel.gate import Call
+from roder_kernel.grants import Grant
+from roder_kernel.manifest import Extension, Manifest
+from roder_kernel.messages import AtPath
+from roder_kernel.thread import Thread
+from roder_protocol import __version__
+from roder_server.setup import Setup
+
+MAX_GUIDANCE_CHARACTERS = 32_000
+_READER = Extension("", Manifest("roder.instructions", __version__, "v1", ""), "", bundled=True)
+_READ_ONLY = "Plain read-only commands (ls, cat, rg, git status, git diff, git log) need none."
+_MODES: dict[Mode, str] = {
+    "default": f"Edits, commands and network hosts need approval. {_READ_ONLY}",
+    "accept_edits": f"You may edit the workspace freely. Commands and network hosts need approval. {_READ_ONLY}",
+    "plan": "Every write and every command is refused. Read and search, then give your findings or your plan.",
+    "bypass": "Edits, commands and public hosts need no approval. The sandbox and the deny rules still hold.",
+}
+
+
+async def instructions(setup: Setup, thread: Thread) -> str:
+    mode, rules = thread.gate.mode, setup.config.policy
+    facts = [f"Workspace: {setup.workspace}", f"Shell: {setup.config.tools.shell}", f"Mode: {mode}. {_MODES[mode]}"]
+    if thread.gate.approver is None and mode in ("default", "accept_edits"):
+        facts.append("Nobody is here to approve, so whatever needs approval is refused.")
+    if rules.allow and mode != "plan":
+        facts.append(
+            f"Already allowed: {', '.join(rules.allow)}. A process rule covers commands that start with its words, "
+            "in a line with no redirection, variable or substitution."
+        )
+    if rules.deny:
+        facts.append(f"Always refused: {', '.join(rules.deny)}.")
+    facts.append(f"Today: {date.today()}")
+    parts = [Path(__file__).with_name("system_prompt.md").read_text("utf-8"), "# This run\n- " + "\n- ".join(facts)]
+    with contextlib.suppress(OSError):
+        parts.append(_guidance(thread, "the user's own AGENTS.md", (setup.config_dir / "AGENTS.md").read_bytes()))
+    for name in _guidance_names(setup.workspace):
+        # The file is the repository's, and may be a link to anywhere, so it is read as a tool would read it.
+        call = Call(thread.gate, "instructions", _READER, "instructions", Grant(fs_read=("**",)))
+        try:
+            parts.append(_guidance(thread, name, (await thread.brokers.fs.read(call, AtPath(name))).data))
+        except (Denied, Failed) as error:
+            thread.log.record(Warned(f"{name} was not read: {error}"))
+    return "\n\n".join(parts)
+
+
+def _guidance_names(workspace: str) -> list[str]:
+    return sorted(name for name in os.listdir(workspace) if name.lower() == "agents.md")[:1]
+
+
+def _guidance(thread: Thread, name: str, data: bytes) -> str:
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
+    if len(text) > MAX_GUIDANCE_CHARACTERS:
+        thread.log.record(Warned(f"only the first {MAX_GUIDANCE_CHARACTERS} characters of {name} go in the prompt"))
+    return f"# Guidance from {name}\n{text[:MAX_GUIDANCE_CHARACTERS]}"

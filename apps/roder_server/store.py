@@ -1,0 +1,39 @@
+"""Where threads are kept: `<config dir>/threads/<id>/events.jsonl`."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from roder_kernel.errors import JournalError
+from roder_kernel.events import ThreadStarted
+from roder_kernel.journal import FileJournal, read_record
+
+
+class ThreadStore:
+    def __init__(self, config_dir: Path) -> None:
+        self._root = config_dir / "threads"
+
+    def exists(self, thread_id: str) -> bool:
+        return self._path(thread_id).is_file()
+
+    def open(self, thread_id: str) -> FileJournal:
+        return FileJournal(self._root / thread_id)
+
+    def workspace_of(self, thread_id: str) -> str | None:
+        """None when the first record cannot be read."""
+        with contextlib.suppress(OSError, JournalError), self._path(thread_id).open("rb") as file:
+            found = read_record(file.readline(2**16).rstrip(b"\n"))
+            if found and isinstance(found[0].event, ThreadStarted):
+                return found[0].event.workspace
+        return None
+
+    def newest_first(self) -> Iterator[tuple[str, float]]:
+        """Each thread's id and the time of its last event."""
+        times = {}
+        for path in self._root.glob("*/events.jsonl"):
+            with contextlib.suppress(OSError):
+                times[path.parent.name] = path.stat().st_mtime
+        return iter(sorted(times.items(), key=lambda pair: -pair[1]))
+
+    def _path(self, thread_id: str) -> Path:
+        return self._root / thread_id / "events.jsonl"
