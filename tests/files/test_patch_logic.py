@@ -52,6 +52,11 @@ CASES = {
         "@@ def a():\n-  x\n+  y",
         "def a():\n  y\ndef b():\n  x\n",
     ),
+    "anchor in the previous hunk's context": (
+        " f\na\n f\n  x\n  f\n   x\n",
+        "@@\n-a\n  f\n@@  f\n-  x",
+        " f\n f\n  f\n   x\n",
+    ),
     "hunks go in order": ("x\nmid\nx\n", "@@\n-mid\n+MID\n@@\n-x\n+y", "x\nMID\ny\n"),
     "twin hunks": ("x\nx\n", "@@\n+new\n x\n@@\n+new\n x", "new\nx\nnew\nx\n"),
     "a hunk of context steers the next": ("x\nmid\nx\n", "@@\n mid\n@@\n-x\n+y", "x\nmid\ny\n"),

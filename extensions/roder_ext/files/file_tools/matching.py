@@ -18,13 +18,21 @@ def fold(line: str) -> str:
     return " ".join((line if line.isascii() else visible(line).translate(_ASCII)).split())
 
 
-_STRICTEST_FIRST: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip, fold)
+def _fold_after_indent(line: str) -> str:
+    return indent_of(line) + fold(line) if line.strip() else ""
 
 
-def find_lines(lines: list[str], wanted: list[str], starts: range) -> list[int]:
+Comparisons = tuple[Callable[[str], str], ...]
+SAME_INDENT: Comparisons = (str, str.rstrip, _fold_after_indent)
+ANY_INDENT: Comparisons = (str.strip, fold)
+
+
+def find_lines(
+    lines: list[str], wanted: list[str], starts: range, comparisons: Comparisons = SAME_INDENT + ANY_INDENT
+) -> list[int]:
     """Those of `starts` at which `wanted` is found, by the strictest comparison that finds it at all."""
     starts = range(max(starts.start, 0), min(starts.stop, len(lines) - len(wanted) + 1))
-    for key in _STRICTEST_FIRST if starts else ():
+    for key in comparisons if starts else ():
         have = list(map(key, lines[starts.start : starts.stop + len(wanted) - 1]))
         if found := [starts.start + index for index in _occurrences(have, list(map(key, wanted)))]:
             return found
@@ -46,7 +54,7 @@ def _occurrences(have: list[str], want: list[str]) -> Iterator[int]:
 def find_anchor(lines: list[str], anchor: str, start: int) -> int | None:
     """The first line from `start` on that is the anchor, or failing that holds it as whole words."""
     later = range(start, len(lines))
-    if hits := find_lines(lines, [anchor], later):
+    if hits := find_lines(lines, [anchor], later, (str.rstrip, *ANY_INDENT)):
         return hits[0]
     part = fold(anchor)
     return next((index for index in later if _holds(fold(lines[index]), part)), None)

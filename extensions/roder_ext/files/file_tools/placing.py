@@ -5,12 +5,13 @@ ignoring that order, or an anchor that is not in the file, must fit in exactly o
 """
 
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from .diagnosis import explain_absence, line_list
 from .draft import Draft
 from .hunks import Splice
-from .matching import block_end, find_anchor, find_lines
+from .matching import ANY_INDENT, SAME_INDENT, block_end, find_anchor, find_lines
 from .patch_types import Hunk, PatchError
 from .text import lines_of
 
@@ -72,11 +73,16 @@ def _place(draft: Draft, hunk: Hunk) -> tuple[int, str]:
     """Where the hunk starts, and a note if that was a choice."""
     anchors = _anchors(draft, hunk)
     padded = [replace(hunk, rows=hunk.rows + [(" ", "")] * hunk.loose_blanks)] if hunk.loose_blanks else []
-    for scope in _scopes(draft, hunk, anchors):
-        for reading in [*padded, hunk]:
-            if hits := find_lines(draft.lines, reading.old, scope):
-                return _choose(draft, hunk, hits)
-    hits = find_lines(draft.lines, hunk.old, range(len(draft.lines)))
+    end = len(draft.lines)
+    if hunk.at_end and (hits := find_lines(draft.lines, hunk.old, range(end - len(hunk.old), end))):
+        return hits[0], ""
+    # Indentation tells twin blocks apart, so it is ignored only after every scope has been tried with it.
+    for comparisons, scope, reading in product(
+        (SAME_INDENT, ANY_INDENT), _scopes(draft, hunk, anchors), (*padded, hunk)
+    ):
+        if hits := find_lines(draft.lines, reading.old, scope, comparisons):
+            return _choose(draft, hunk, hits)
+    hits = find_lines(draft.lines, hunk.old, range(end))
     if not hits:
         before = lines_of(draft.original)
         if find_lines(before, hunk.old, range(len(before))):
@@ -91,9 +97,9 @@ def _place(draft: Draft, hunk: Hunk) -> tuple[int, str]:
 
 
 def _scopes(draft: Draft, hunk: Hunk, anchors: list[int]) -> list[range]:
-    """Where the hunk may start, best first. A drifted match in one scope beats an exact one in the next."""
+    """Where the hunk may start, best first."""
     end, size = len(draft.lines), len(hunk.old)
-    scopes = [range(end - size, end)] if hunk.at_end else []
+    scopes = []
     if hunk.line is not None:
         hint = draft.from_original(hunk.line)
         if draft.lines[hint : hint + size] == hunk.old:
@@ -103,8 +109,8 @@ def _scopes(draft: Draft, hunk: Hunk, anchors: list[int]) -> list[range]:
     blocks = [(anchor, block_end(draft.lines, anchor)) for anchor in anchors]
     scopes += [range(max(anchor, draft.cursor), stop) for anchor, stop in blocks]
     scopes += [range(anchor - size + 1, stop) for anchor, stop in blocks]  # The hunk's own lines may hold the anchor.
-    scopes += [range(max(anchor, draft.cursor), end) for anchor in anchors[:1]]
-    return scopes + [range(anchor, end) for anchor in anchors[1:] or anchors]
+    scopes += [range(max(anchor, draft.cursor), end) for anchor in anchors]
+    return scopes + [range(anchor, end) for anchor in anchors[-1:]]
 
 
 def _choose(draft: Draft, hunk: Hunk, hits: list[int]) -> tuple[int, str]:
