@@ -1,0 +1,85 @@
+"""Builds and installs are slow, so each is made once. Tests that use them share the xdist group "install"."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from install.accounts import CHECKOUT, InstalledRoder, make_account
+
+
+@pytest.fixture(scope="session")
+def public():
+    """A folder that every user can read, which pytest's own are not."""
+    mask = os.umask(0o022)
+    with tempfile.TemporaryDirectory(prefix="roder-install-") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+    os.umask(mask)
+
+
+@pytest.fixture(scope="session")
+def source(public):
+    """The work tree as a clone would have it, were everything committed."""
+    listed = subprocess.check_output(["git", "ls-files", "-zco", "--exclude-standard"], cwd=CHECKOUT)
+    for name in os.fsdecode(listed).split("\0"):
+        if (CHECKOUT / name).is_file():
+            (public / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, public / "source" / name)
+    return public / "source"
+
+
+@pytest.fixture(scope="session")
+def wheel(public, source):
+    """Built from the sdist, as a release is. The git URL covers a build straight from the tree."""
+    dist = public / "dist"
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", dist], cwd=source, check=True)
+    [sdist] = dist.glob("*.tar.gz")
+    build = ["wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--wheel-dir", dist, sdist]
+    subprocess.run([sys.executable, "-m", "pip", *build], check=True)
+    [built] = dist.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="session")
+def install(public, source, wheel):
+    """Gives the account and its `roder`, for "root" or "user" and from "wheel" or "git"."""
+
+    @functools.cache
+    def install(who, origin):
+        account = make_account(who, public / f"{who}-{origin}")
+        requirement, clone, venv = wheel, account.home / "clone", account.home / "venv"
+        if origin == "git":
+            shutil.copytree(source, clone)
+            account.own(clone)
+            account.commit_all(clone)
+            requirement = f"git+{clone.as_uri()}"
+        account.run(account.python, "-m", "venv", venv)
+        account.run(venv / "bin/pip", "install", requirement)
+        if origin == "git":
+            shutil.rmtree(clone)
+        return account, venv / "bin/roder"
+
+    return install
+
+
+@pytest.fixture(params=["root", "user"])
+def who(request):
+    return request.param
+
+
+@pytest.fixture
+def origin():
+    return "wheel"
+
+
+@pytest.fixture
+def installed(public, install, model, who, origin):
+    harness = InstalledRoder(Path(tempfile.mkdtemp(dir=public)), model, *install(who, origin))
+    yield harness
+    harness.close()
