@@ -106,6 +106,7 @@ def test_grep_explains_empty_and_capped_searches(roder):
         "No match for `dog`": call("grep", query="dog"),
         "regex:false": call("grep", query="f("),
         "is empty": call("grep", query=""),
+        "cannot span lines": call("grep", query="x\nx"),
         "stopped at 10000 matches": call("grep", query="x"),
     }
     assert unexplained(roder, cases) == []

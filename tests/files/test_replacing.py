@@ -91,6 +91,7 @@ def test_overlapping_occurrences_are_ambiguous():
         ("one\ntwo\n", "    1: one\n    2: two", ["line numbers"]),
         ("caf\udce9\n", "caf\ufffd", ["not UTF-8"]),
         ("one\n", "zzzzzz", ["Nothing in the file is like it"]),
+        ("one\rtwo\r", "one\ntwo", ["CR alone"]),
         ("", "x", ["empty"]),
     ],
 )

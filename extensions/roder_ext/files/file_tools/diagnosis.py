@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from .paging import numbered, window
 from .text import UNREADABLE, lines_of, visible
@@ -13,12 +14,12 @@ WIDTH = 240
 
 def line_list(numbers: list[int]) -> str:
     distinct = list(dict.fromkeys(numbers))
-    listed = ", ".join(map(str, distinct[:10])) + (", ..." if len(distinct) > 10 else "")
+    listed = ", ".join(map(str, distinct[:10])) + (" and others" if len(distinct) > 10 else "")
     return f"line {listed}" if len(distinct) == 1 else f"lines {listed}"
 
 
-def excerpt(lines: list[str], start: int, count: int) -> str:
-    shown = range(max(start, 0), min(start + count, len(lines)))[:MAX_SHOWN_LINES]
+def excerpt(lines: list[str], indexes: Iterable[int]) -> str:
+    shown = [index for index in indexes if 0 <= index < len(lines)][:MAX_SHOWN_LINES]
     return "\n".join(numbered(index + 1, window(visible(lines[index]), WIDTH)) for index in shown)
 
 
@@ -28,6 +29,8 @@ def explain_absence(text: str, wanted: str) -> str:
     lines, needle = lines_of(text), lines_of(visible(wanted))
     if not lines:
         return "The file is empty."
+    if len(needle) > 1 and "\r" in text and "\n" not in text:
+        return "The file's lines end in CR alone, which does not count as a line ending. Use edit, with \\r for each."
     if UNREADABLE in wanted and wanted in text.replace("\r\n", "\n"):
         return f"The file is not UTF-8, and {UNREADABLE} stands for bytes that cannot be matched. Edit around them."
     if needle and all(re.match(r" *\d+:( |$)", line) for line in needle):
@@ -48,7 +51,7 @@ def explain_absence(text: str, wanted: str) -> str:
         index, line = differing
         cause += f" Line {index + 1} is {window(lines[index], WIDTH)!r}, not {window(line, WIDTH)!r}."
     first = max(start - 1, differing[0] - MAX_SHOWN_LINES // 2 if differing else 0)
-    return f"{cause} The nearest lines are:\n{excerpt(lines, first, start + len(needle) + 1 - first)}"
+    return f"{cause} The nearest lines are:\n{excerpt(lines, range(first, start + len(needle) + 1))}"
 
 
 def _agrees(have: str, want: str, position: int, needle: list[str]) -> bool:

@@ -1,6 +1,8 @@
 """Which version of each file the model has seen, so that a whole-file write cannot drop a change it never saw."""
 
-from roder_api import Context, File
+from contextlib import suppress
+
+from roder_api import Context, Failed, File
 
 
 def is_known(ctx: Context, file: File) -> bool:
@@ -8,7 +10,9 @@ def is_known(ctx: Context, file: File) -> bool:
 
 
 def note_read(ctx: Context, file: File) -> None:
-    ctx.state.set(f"known:{file.path}", file.digest)
+    # A full store must not fail a read, or a write that is already made. The file just stays unknown.
+    with suppress(Failed):
+        ctx.state.set(f"known:{file.path}", file.digest)
 
 
 def note_written(ctx: Context, path: str, data: bytes) -> None:

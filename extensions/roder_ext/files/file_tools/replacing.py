@@ -41,8 +41,8 @@ def _only_match(text: str, old: str) -> int:
         raise ToolError(f"old_string does not match file. {explain_absence(text, old)}", "old_string_not_found")
     if len(hits) > 1:
         numbers = [text.count("\n", 0, hit) + 1 for hit in hits[:11]]
-        lines = lines_of(text)
-        places = "\n  ...\n".join(excerpt(lines, number - 2, 3) for number in sorted(set(numbers))[:3])
+        around = {number + step for number in sorted(set(numbers))[:3] for step in (-2, -1, 0)}
+        places = excerpt(lines_of(text), sorted(around))
         count = f"{len(hits)}{' or more' if len(hits) == MAX_COUNTED else ''}"
         raise ToolError(
             f"old_string is ambiguous: it occurs {count} times, on {line_list(numbers)}. "

@@ -31,6 +31,8 @@ def grep(
     """Search inside files. Gives `path:line:text` for each match. Skips ignored, binary and over-2-MiB files."""
     if not query:
         raise ToolError("the query is empty", "invalid_arguments")
+    if "\n" in query:
+        raise ToolError("the query holds a line break, and a match cannot span lines", "invalid_arguments")
     try:
         found = ctx.fs.search(query, path, regex=regex, case_sensitive=case_sensitive, word=word_boundary)
     except Failed as error:
