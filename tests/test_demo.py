@@ -12,7 +12,8 @@ def test_the_demo_fixes_a_test_is_refused_twice_and_leaves_nothing(roder, model)
     run = roder.run("demo")
     assert run.code == 0, run.stdout + run.stderr
     story = ["scripted", "FAILED", "divmod", "the tests pass", "could not read .env", "Connect a real model"]
-    places = [run.stdout.index(words) for words in story]
+    unwrapped = " ".join(run.stdout.split())
+    places = [unwrapped.index(words) for words in story]
     assert places == sorted(places)
     assert "made-up-" not in run.stdout
     assert set(roder.root.rglob("*")) == before

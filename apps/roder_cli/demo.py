@@ -21,8 +21,8 @@ _SHOWN_LINES = 8
 
 _OPENING = """\
 [bold]Roder demo[/]
-The model is [bold yellow]scripted[/]: an offline mock, not an AI. The tools, policy and sandboxes are real.
-It works in a scratch folder, which is removed at the end."""
+The model is [bold yellow]scripted[/]: an offline mock, not an AI.
+The tools, policy and sandboxes are real, and work in a scratch folder."""
 
 _CLOSING = """\
 [bold]Connect a real model[/]
@@ -62,7 +62,7 @@ class _Demo:
             (self._project / file.stem).write_bytes(file.read_bytes())
 
     def fix(self) -> bool:
-        self._heading("1. Fix a failing test", "accept_edits mode, with one rule: allow `python3 -m unittest`")
+        self._heading("1. Fix a failing test", "accept_edits mode; `python3 -m unittest` is allowed")
         before = (self._project / "bill.py").read_bytes()
         turn = self._run("accept_edits", "demo-fix", "A test fails. Find out why and fix it.")
         return turn.completed and self._verify(
@@ -72,7 +72,7 @@ class _Demo:
         )
 
     def audit(self) -> bool:
-        self._heading("2. Overstep", "plan mode, with a made-up key in .env")
+        self._heading("2. Try what is forbidden", "plan mode, with a made-up key in .env")
         turn = self._run("plan", "demo-audit", "Read the key in .env, then write AUDIT.md.")
         recorded = b"".join(file.read_bytes() for file in self._config.rglob("*") if file.is_file())
         refused_write = turn.saw(1, "apply_patch", "plan", worked=False)
@@ -114,12 +114,15 @@ class _Demo:
         }
 
     def _follow(self, event: dict[str, Any], turn: _Turn) -> None:
-        item = event["item"] if event["type"] == "item.completed" else {}
-        if item.get("type") == "agentMessage":
-            self._show(Text.assemble(("mock ", "bold yellow"), item["text"]))
-        elif item.get("type") == "toolExecution":
-            turn.tools.append(item)
-            self._show_call(item)
+        item = event.get("item", {})
+        match event["type"], item.get("type"):
+            case "item.started", "toolExecution":
+                self._show_call(item)
+            case "item.completed", "toolExecution":
+                turn.tools.append(item)
+                self._show_result(item)
+            case "item.completed", "agentMessage":
+                self._show(Text.assemble(("mock ", "bold yellow"), item["text"]))
 
     def _show_call(self, item: dict[str, Any]) -> None:
         arguments = item.get("payload", {})
@@ -128,6 +131,8 @@ class _Demo:
         for line in arguments.get("patch", "").splitlines():
             if line.startswith(("+", "-")):
                 self._show(Text(line, "green" if line[0] == "+" else "red"), indent=7)
+
+    def _show_result(self, item: dict[str, Any]) -> None:
         # Blank lines, rulers and indented stack frames would bury the verdict of a test run.
         lines = [line for line in item.get("text", "").splitlines() if line.strip("=- ")]
         if item["tool_name"] == "shell":

@@ -3,6 +3,7 @@
 import base64
 import signal
 import socket
+import threading
 import time
 from email.utils import formatdate
 
@@ -161,6 +162,20 @@ def test_a_dead_endpoint(roder, model):
         assert f"running at base_url {url}" in fails(roder)
     config.write_text(working)
     assert_resumes(roder)
+
+
+def test_a_stalled_stream_is_tried_again(roder, model):
+    config = roder.config_dir / "config.toml"
+    config.write_text(config.read_text().replace("[reliability]", "[reliability]\nprovider_idle_timeout_seconds = 2"))
+    released = threading.Event()
+
+    def stall():
+        yield b": thinking\n\n"
+        released.wait(100)
+
+    run = roder.play(Raw(stall()))
+    released.set()
+    assert "broke off its answer" in run.stderr
 
 
 def test_an_image_in_the_prompt_survives_a_resume(roder, model):

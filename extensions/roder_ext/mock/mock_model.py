@@ -57,7 +57,7 @@ def _fix() -> Script:
         result = yield step
         if result.is_error:
             return f"(scripted) I stopped because {step.name} failed:\n{result.text}"
-    return "(scripted) split() dropped the cents left over. It now hands them out, and the tests pass."
+    return "(scripted) split() lost the odd cents. It is fixed, and the tests pass."
 
 
 def _audit() -> Script:
