@@ -34,8 +34,8 @@ packages_for() {
         *:bwrap) echo bubblewrap ;;
         *:rg) echo ripgrep ;;
         apt-get:libseccomp | zypper:libseccomp) echo libseccomp2 ;;
-        apk:nsenter) echo util-linux-misc ;;
-        *:nsenter) echo util-linux ;;
+        apk:prlimit) echo util-linux-misc ;;
+        *:prlimit) echo util-linux ;;
         pacman:python3 | pacman:venv | pacman:system-venv) echo python ;;
         apt-get:venv) "$python" -c 'import sys; print("python3.%d-venv" % sys.version_info.minor)' ;;
         apt-get:system-venv) echo python3-venv ;;
@@ -157,7 +157,8 @@ prepare() {
     [ "$(uname -s)" = Linux ] ||
         fail "Roder's sandbox needs Linux. On macOS use a Linux VM; on Windows use WSL2."
     require_python
-    require bwrap rg libseccomp bash nsenter venv "$@"
+    # prlimit stands for nsenter and setsid too: BusyBox has those two, without the options that Roder uses.
+    require bwrap rg libseccomp bash prlimit venv "$@"
     make_venv
 }
 

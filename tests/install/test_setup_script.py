@@ -23,7 +23,7 @@ class Machine:
         (self.checkout / "pyproject.toml").write_text("# first\n")
         for name in ("bash", "cat", "cksum", "dirname", "env", "find", "readlink", "rm", "touch", "uname"):
             (self.bin / name).symlink_to(shutil.which(name))
-        for name in ("bwrap", "rg", "nsenter"):
+        for name in ("bwrap", "rg", "prlimit"):
             self.program(name, "exit 1")
         self.program("id", "echo 0")
         python = f'case $2 in pip) echo "pip $3" >> {self.log} ;; *) exec "{sys.executable}" "$@" ;; esac'
