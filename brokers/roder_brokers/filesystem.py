@@ -41,12 +41,12 @@ class FilesystemBroker:
         path = await self._readable(call, request.path)
         with reporting(f"read {self._relative(path)}"):
             data, _ = self._tree.read(path)
-        return File(self._relative(path), data, changes.digest(data) or "")
+        return File(self._relative(path), call.gate.log.scrub_bytes(data), changes.digest(data) or "")
 
     async def names(self, call: Call, request: m.AtPath) -> list[str]:
         path = await self._readable(call, request.path)
         with reporting(f"list {self._relative(path)}"), self._tree.folder(path) as fd, os.scandir(fd) as entries:
-            return sorted(as_text(entry.name) + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+            return sorted(as_text(entry.name) + "/" * os.path.isdir(f"{path}/{entry.name}") for entry in entries)
 
     async def files(self, call: Call, request: m.AtPath) -> list[str]:
         from roder_brokers.search import list_files
@@ -61,6 +61,8 @@ class FilesystemBroker:
     async def apply(self, call: Call, request: m.Apply) -> list[str]:
         if not 0 < len(request.changes) <= MAX_CHANGED_FILES:
             raise Failed(f"a change has from 1 to {MAX_CHANGED_FILES} files", "too_large")
+        if any(change.path.endswith("/") for change in request.changes):
+            raise Failed("a path that ends in / names a folder, not a file", "invalid")
         places = [self._workspace.resolve(change.path, follow=change.data is not None) for change in request.changes]
         effects = [self._workspace.effect("fs_write", *place) for place in places]
         paths = [effect.target for effect in effects]
@@ -75,6 +77,10 @@ class FilesystemBroker:
             if os.path.lexists(read.target) and (decision := call.decide(read)).verdict == "deny":
                 raise call.refuse(read, decision)
         before = [self._before(path, change) for path, change in zip(paths, request.changes, strict=True)]
+        for path, old, change in zip(paths, before, request.changes, strict=True):
+            # The guest saw a marker in the secret's place, and would write that back.
+            if old and change.data is not None and call.gate.log.scrub_bytes(old.data) != old.data:
+                raise Failed(f"{self._relative(path)} holds one of Roder's own keys, so only the user can change it")
         contents = [await self._staged(call, c, old) for c, old in zip(request.changes, before, strict=True)]
         await call.authorize(*effects, detail=lambda: self._diff(paths, before, contents))
         files = [

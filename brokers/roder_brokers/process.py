@@ -134,6 +134,7 @@ class ProcessBroker:
             missing = "chdir" in session.failure
             raise Failed(f"no such folder: {running.cwd}" if missing else session.failure, "unavailable")
         output, omitted = session.take()
+        output = call.gate.log.scrub(output)
         code = -1 if session.timed_out and finished else session.exit_code
         around = self._commands.surroundings
         withheld = (name for name in around.environ if name not in started.variables and not around.is_secret(name))

@@ -15,8 +15,8 @@ from roder_kernel.gate import Call
 MAX_MATCHES = 10_000
 MAX_LINE_CHARACTERS = 2_000
 _WALK = ["--no-config", "--hidden", "--no-require-git", "--no-messages", "--no-ignore-messages", "--null"]
-_SKIPPED = ["--glob=!.git", "--glob=!.roder/", "--glob=!target/"]
-_MATCH = re.compile(rb"^([^\0\n]*)\0(\d+):(.*)", re.MULTILINE)
+_SKIPPED = ["--glob=!.git", "--glob=!.roder/", "--glob=!/target/"]
+_MATCH = re.compile(rb"^(?![^\0\n]*: (?:WARNING: stopped|binary file matches))([^\0]*)\0(\d+):(.*)", re.MULTILINE)
 
 
 async def list_files(workspace: Workspace, call: Call, path: str) -> list[str]:
@@ -38,7 +38,9 @@ async def search(workspace: Workspace, call: Call, path: str, request: m.Search)
         f"--regexp={request.query}",
     ]
     result, hidden = await _ripgrep(workspace, call, path, words)
-    found = sorted((name, int(line), text) for name, line, text in _MATCH.findall(result.output))
+    found = sorted(
+        (name, int(line), text) for name, line, text in _MATCH.findall(call.gate.log.scrub_bytes(result.output))
+    )
     matches = [
         (workspace.policy.relative(file), line, text.decode(errors="replace").removesuffix("\r")[:MAX_LINE_CHARACTERS])
         for name, line, text in found[:MAX_MATCHES]

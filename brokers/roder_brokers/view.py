@@ -75,10 +75,14 @@ class View:
         """Apply the user's restrictions inside the system and toolchain folders, which no grant covers."""
         policy = self._workspace.policy
         rules = [rule for rule in (*policy.rules.deny, *policy.rules.ask) if rule.kind == "fs_read"]
-        for path in outermost(p for p in self._judged if not any(within(p, root) for root in policy.rules.roots)):
-            if any(rule.path.matches(path) for rule in rules):
-                shown = [root for root in system if within(root, path)] or [path for r in system if within(path, r)]
-                self.mounts |= dict.fromkeys(shown, Entry(Access.NONE))
+        inner = [path for path in self._judged if any(within(path, root) for root in system)] if rules else []
+        for path in outermost(
+            path
+            for path in (*system, *inner)
+            if any(rule.path.matches(form) for rule in rules for form in (path, os.path.realpath(path)))
+            and not any(within(path, root) for root in policy.rules.roots)
+        ):
+            self.mounts[path] = Entry(Access.NONE)
 
     def render(self, arguments: Arguments) -> None:
         """Sources are opened here, through no link, so that a running command cannot swap one for another path."""

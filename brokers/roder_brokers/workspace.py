@@ -67,6 +67,8 @@ class Workspace:
         asked = os.path.join(self.root, text)
         folder, name = os.path.split(asked)
         real = os.path.realpath(asked) if follow else normalise(os.path.join(os.path.realpath(folder), name))
+        if os.fsencode(real).decode(errors="replace") != real:
+            raise Failed("that path leads to a name which is not valid UTF-8", "invalid")
         return real, None if normalise(asked) == real else normalise(asked)
 
     def effect(

@@ -20,7 +20,7 @@ Words = tuple[str, ...]
 _SHELL = re.compile(r"((/usr(/local)?)?/bin/)?(ba|da|z)?sh")
 _STRUCTURE = {"program", "list", "pipeline", "redirected_statement", "command", "command_name", "file_redirect"}
 _WORDS = {"word", "number", "string", "raw_string", "concatenation"}
-_PLAIN = _STRUCTURE | _WORDS | {"string_content", "file_descriptor", "&&", "||", ";", "|", '"', ">", ">&", "&>"}
+_PLAIN = _STRUCTURE | _WORDS | {"string_content", "file_descriptor", "&&", "||", ";", "|", '"', "$", ">", ">&", "&>"}
 _HARMLESS_REDIRECT = re.compile(r"[12&]?> ?/dev/null|[12]?>&[12]")
 # Outside quotes, bash and the parser may disagree on anything beyond these characters.
 _PLAIN_TEXT = re.compile(r"""(?:[\w \t\n./:=@%+,*?~^|&;>-]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`]|\$(?="))*+")*+""")

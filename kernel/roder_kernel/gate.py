@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, Literal, NamedTuple
 
+import anyio.to_thread
+
 from roder_api.errors import Denied
 from roder_kernel.effects import Decision, Effect, Mode
 from roder_kernel.events import Decided
@@ -113,7 +115,7 @@ class Call:
         if self.gate.approver is None:
             raise self.refuse(effect, decision, "nobody")
         summary = "; ".join(self._describe(effect) for effect, _ in asked)
-        content = self.gate.log.scrub(detail() if detail else effect.target)
+        content = self.gate.log.scrub(await anyio.to_thread.run_sync(detail) if detail else effect.target)
         question = Question(self.id, self.service, self.extension.manifest.id, summary, content, decision.rule)
         if not await self.gate.approver(question):
             raise self.refuse(effect, decision, "user")

@@ -18,7 +18,7 @@ class Log:
         self.journal = journal
         self.history = History(journal.blob)
         self.turn: str | None = None
-        self._scrub = scrub
+        self.scrub_bytes = scrub
         self._listener = listener
         for record in journal.load():
             self.history.apply(record.turn, record.event)
@@ -26,7 +26,7 @@ class Log:
     def record(self, event: Event) -> None:
         """Raises JournalError, and then nothing has happened."""
         encoded = msgspec.json.encode(event)
-        if self._scrub(encoded) != encoded:
+        if self.scrub_bytes(encoded) != encoded:
             event = _scrubbed(event, self.scrub)
         self.journal.append(self.turn, event)
         self.history.apply(self.turn, event)
@@ -36,7 +36,7 @@ class Log:
         self._listener(self.turn, event)
 
     def scrub(self, text: str) -> str:
-        return self._scrub(text.encode(errors="replace")).decode()
+        return self.scrub_bytes(text.encode(errors="replace")).decode()
 
     def store(self, images: list[Image]) -> list[StoredImage]:
         return [StoredImage(image.mime_type, self.journal.put_blob(image.data)) for image in images]

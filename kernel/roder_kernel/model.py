@@ -66,10 +66,11 @@ def _check_finished(reply: ModelReply) -> None:
     message = reply.message
     if len(message.calls) > MAX_CALLS_PER_REPLY:
         raise CallFailed(Fault(f"the model made more than {MAX_CALLS_PER_REPLY} calls at once", "provider_error", True))
-    if message.calls:
-        return
     if reply.finish_reason == "contentFilter":
         raise CallFailed(Fault("the provider's content filter stopped the answer", "provider_error"))
+    # A call cut off within its arguments gets an error result. One cut off before them would pass for `{}`.
+    if message.calls and (reply.finish_reason != "length" or message.calls[-1].arguments.strip()):
+        return
     if reply.finish_reason == "length":
         raise CallFailed(Fault("the model reached its length limit before it finished", "provider_error", True))
     if not message.text.strip():

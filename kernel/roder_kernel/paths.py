@@ -79,7 +79,8 @@ class PathPattern:
     def names(self, other: "PathPattern") -> bool:
         """Whether this pattern spells out what `other` guards. `tests/.env` names `.env`; `tests/**` does not."""
         spelt = [posixpath.join(prefix, *self.rest) for prefix in self.prefixes]
-        return any(other.matches(path) or other.matches(path.rstrip("*")) for path in spelt)
+        spelt += [re.sub(r"(?<=\w)\*$", ending, path) for path in spelt for ending in ("", ".*")]  # `.env*`
+        return any(map(other.matches, spelt))
 
 
 def _name_source(name: str) -> str:

@@ -115,7 +115,7 @@ class Policy:
         if not commands:
             fix = 'send plain commands joined by && or |, or add "process:*" to [policy] allow, or pass --yolo'
             return Decision("ask", f"{rule} that cannot be analysed", fix)
-        needed = [shlex.join(c[:3]) for c in left if not command_line.is_inert(c)]
+        needed = [shlex.join(c[:3]) for c in [c for c in left if not command_line.is_inert(c)] or left]
         return Decision("ask", rule, f"{_add('process', needed)}, or pass --yolo")
 
     def _fix(self, effect: Effect) -> str:

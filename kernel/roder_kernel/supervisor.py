@@ -163,7 +163,10 @@ async def _serve(call: Call, request: Request, frame: Frame) -> object:
             Decided(call.id, extension.manifest.id, extension.digest, request.needs, "*", False, rule, "policy")
         )
         raise Denied(f"denied: {frame.operation} is refused by {rule}.", rule)
-    return await request.handler(call, message)
+    try:
+        return await request.handler(call, message)
+    except OSError as error:  # Such as a folder that went away while a path was being resolved.
+        raise Failed(f"{frame.operation} failed: {error.strerror}") from None
 
 
 def _failure(extension: Extension, guest: _Guest, violation: Violation) -> CallFailed:

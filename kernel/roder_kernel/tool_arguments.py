@@ -1,5 +1,6 @@
 """The arguments of a tool call, as the model wrote them."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -12,7 +13,8 @@ def read_arguments(text: str) -> dict[str, Any]:
     try:
         value = msgspec.json.decode(text.strip() or "{}")
     except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"they are not valid JSON ({error})") from None
+        half = re.search(r"(?i)\\ud[89a-f]", text) and "; a \\uD800-\\uDFFF escape needs its other half"
+        raise ValueError(f"they are not valid JSON ({error}){half or ''}") from None
     if value is None or isinstance(value, str):
         return {"input": value} if value else {}
     if not isinstance(value, dict):

@@ -1,0 +1,118 @@
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from support.harness import shell
+from support.model import call, say
+from support.outside import eventually, runs, unique_sleep
+
+
+def resume(roder, *which, prompt="again"):
+    roder.model.script(say("back"))
+    run = roder.run("exec", "resume", *(which or ["--last"]), prompt)
+    assert (run.code, run.stdout) == (0, "back"), run.stderr
+    return run
+
+
+def said(roder):
+    return [m["content"] for m in roder.model.requests[-1].body["messages"] if m["role"] == "user"]
+
+
+def test_resume_by_id_and_by_last_in_this_folder(roder):
+    roder.play(call("echo", text="first thread"))
+    first, here = roder.journal_path().parent.name, roder.workspace
+    roder.play(call("echo", text="second thread"))
+    roder.workspace = roder.root / "elsewhere"
+    roder.workspace.mkdir()
+    assert "no thread to resume" in roder.run("exec", "resume", "--last", "x").stderr
+    assert f"belongs to {here}" in roder.run("exec", "resume", first, "x").stderr
+    roder.play(call("echo", text="third thread"))
+    roder.workspace = here
+    assert resume(roder).results == ["second thread"]
+    assert resume(roder, first).results == ["first thread"] and said(roder) == ["go", "again"]
+    assert "there is no thread" in roder.run("exec", "resume", "abc123", "x").stderr
+
+
+def test_a_resumed_thread_does_not_inherit_its_mode(roder):
+    roder.play(shell("touch a"))
+    roder.model.script(shell("touch b"), say("done"))
+    assert "nobody to ask" in roder.run("exec", "resume", "--last", "more").results[1]
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_m3_invariant_6_each_call_has_one_result_and_each_turn_one_end(roder, stop, dialect):
+    roder.configure(dialect=dialect)
+    sleep = unique_sleep()
+    roder.model.script([shell(f"echo ran >> count; {sleep}"), call("write_file", path="never", content="x")])
+    process = roder.start("--yolo", "exec", "--json", "go")
+    eventually(lambda: runs(process.pid, sleep))
+    assert "open in another Roder" in roder.run("exec", "resume", "--last", "too soon").stderr
+    process.send_signal(stop)
+    run = roder.finish(process)
+    if stop == signal.SIGINT:
+        assert (run.code, run.events[-1]["type"], run.events[-1]["error"]) == (1, "turn.failed", "interrupted")
+    first, second = resume(roder).results
+    assert "was interrupted" in first and "never started" in second
+    assert (roder.workspace / "count").read_text() == "ran\n" and not (roder.workspace / "never").exists()
+    assert len(roder.journal("tool_result")) == 2
+    turns = [record["turn"] for record in roder.journal("turn_started")]
+    assert [(r["turn"], r["event"]["status"]) for r in roder.journal("turn_ended")] == [
+        (turns[0], "interrupted"),
+        (turns[1], "completed"),
+    ]
+
+
+def test_t1_a_torn_last_record(roder):
+    roder.play(call("echo", text="kept"))
+    path = roder.journal_path()
+    path.write_bytes(path.read_bytes()[:-90])
+    torn = path.read_bytes().splitlines()[-1]
+    assert "the journal is damaged at line" in resume(roder).stderr
+    run = resume(roder, prompt="third")
+    assert "damaged" not in run.stderr and run.results == ["kept"] and said(roder) == ["go", "again", "third"]
+    lines = path.read_bytes().splitlines()
+    assert json.loads(lines[lines.index(torn) + 1])["event"] == {"type": "gap", "lines": [lines.index(torn) + 1]}
+
+
+def test_t1_any_one_line_can_be_lost(roder):
+    roder.play(call("echo", text="kept"))
+    path = roder.journal_path()
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join([*lines[:4], b"\0" * 80 + b"\n", *lines[4:]]))
+    run = resume(roder)
+    assert "damaged at line 5" in run.stderr and run.results == ["kept"]
+    kinds = [json.loads(line)["event"]["type"] for line in lines]
+    for kind in ("thread_started", "turn_started", "assistant_message", "tool_result"):
+        place = kinds.index(kind)
+        path.write_bytes(b"".join([*lines[:place], b"\0" * 80 + b"\n", *lines[place + 1 :]]))
+        assert f"damaged at line {place + 1}" in resume(roder, path.parent.name).stderr
+
+
+def test_an_ephemeral_thread_leaves_no_record(roder):
+    roder.model.script(shell("seq 900; touch ~/.cache/x"), say("done"))
+    run = roder.run("exec", "--yolo", "--ephemeral", "go")
+    assert run.code == 0 and "[artifact:" in run.results[0]
+    assert not (roder.config_dir / "threads").exists() and not list(roder.config_dir.rglob("x"))
+
+
+def test_a_version_1_journal_opens_whole(roder):
+    """The fixture's thread was recorded in /tmp/roder-fixture, so it is loaded here without the CLI's folder check."""
+    from roder_kernel.journal import FileJournal
+    from roder_kernel.log import Log
+
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/journal-v1", roder.root / "thread")
+    journal = FileJournal(folder)
+    history = Log(journal, lambda data: data, lambda *_: None).history
+    lines = (folder / "events.jsonl").read_bytes().splitlines()
+    assert journal.damaged == [] and history.open_turn is None and not history.unanswered
+    transcript = history.transcript("scripted/test-model")
+    assert [m.text for m in transcript if m.role == "user"] == ["go", "again"]
+    assert transcript[0].images[0].data.startswith(b"GIF89a") and transcript[-1].text == "back"
+    assert [m.name for m in transcript if m.role == "tool"] == ["write_file", "shell", "read_file"]
+    assert b"\n900" in journal.blob(*history.artifacts.values()) and history.state["roder.files"]
+    assert len(list(FileJournal(shutil.copytree(folder, roder.root / "copy")).load())) == len(lines) - 1
+    journal.close()
