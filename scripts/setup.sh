@@ -157,7 +157,7 @@ prepare() {
     [ "$(uname -s)" = Linux ] ||
         fail "Roder's sandbox needs Linux. On macOS use a Linux VM; on Windows use WSL2."
     require_python
-    # prlimit stands for nsenter and setsid too: BusyBox has those two, without the options that Roder uses.
+    # prlimit shows that nsenter and setsid are util-linux's: those of BusyBox lack the options that Roder uses.
     require bwrap rg libseccomp bash prlimit venv "$@"
     make_venv
 }
@@ -172,7 +172,7 @@ setup_to_run() {
 } </dev/null >&2
 
 setup_to_test() {
-    prepare git gcc node npm curl ssh system-venv
+    prepare git gcc node npm curl openssl ssh system-venv
     is_installed test || pip_install --constraint "$root/constraints.txt" --editable "${root}[dev]"
     fingerprint run >"$venv/roder-run"
     fingerprint test >"$venv/roder-test"

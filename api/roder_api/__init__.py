@@ -1,7 +1,7 @@
 """The Roder extension SDK. `docs/extensions.md` lists the names that are public."""
 
 from roder_api.context import Context
-from roder_api.errors import Denied, Failed, ProviderError, ToolError
+from roder_api.errors import Denied, Failed, ToolError
 from roder_api.filesystem import ScopedFilesystem
 from roder_api.network import Reply, ScopedNetwork, ScopedSecrets, SecretRef
 from roder_api.process import ScopedProcessRunner
@@ -17,7 +17,6 @@ __all__ = [
     "File",
     "Image",
     "ProcessOutput",
-    "ProviderError",
     "Reply",
     "ScopedFilesystem",
     "ScopedNetwork",

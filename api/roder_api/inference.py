@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from roder_api.types import Image
+from roder_api.types import Image, Value
 
 
-@dataclass
-class ToolSpec:
+@dataclass(eq=False, repr=False)
+class ToolSpec(Value):
     name: str
     description: str
     parameters: dict[str, Any]
 
 
-@dataclass
-class ToolCall:
+@dataclass(eq=False, repr=False)
+class ToolCall(Value):
     id: str
     """The kernel replaces an id that is empty or already used in the thread."""
     name: str
@@ -22,15 +22,15 @@ class ToolCall:
     """JSON text. In a reply it is whatever the model wrote; in a transcript it is always an object."""
 
 
-@dataclass
-class UserMessage:
+@dataclass(eq=False, repr=False)
+class UserMessage(Value):
     text: str
     images: list[Image] = field(default_factory=list)
     role: Literal["user"] = "user"
 
 
-@dataclass
-class AssistantMessage:
+@dataclass(eq=False, repr=False)
+class AssistantMessage(Value):
     text: str = ""
     reasoning: str = ""
     calls: list[ToolCall] = field(default_factory=list)
@@ -39,8 +39,8 @@ class AssistantMessage:
     role: Literal["assistant"] = "assistant"
 
 
-@dataclass
-class ToolOutput:
+@dataclass(eq=False, repr=False)
+class ToolOutput(Value):
     """The answer to a call. Answers follow their assistant message, in the order of its calls."""
 
     call_id: str
@@ -54,16 +54,16 @@ class ToolOutput:
 Message = UserMessage | AssistantMessage | ToolOutput
 
 
-@dataclass
-class Usage:
+@dataclass(eq=False, repr=False)
+class Usage(Value):
     prompt_tokens: int = 0
     cached_prompt_tokens: int = 0
     completion_tokens: int = 0
     reasoning_tokens: int = 0
 
 
-@dataclass
-class ModelRequest:
+@dataclass(eq=False, repr=False)
+class ModelRequest(Value):
     model: str
     instructions: str
     transcript: list[Message]
@@ -74,8 +74,8 @@ class ModelRequest:
     thread_id: str = ""
 
 
-@dataclass
-class ModelReply:
+@dataclass(eq=False, repr=False)
+class ModelReply(Value):
     message: AssistantMessage
     finish_reason: str
     """`stop`, `toolUse`, `length`, `contentFilter`, `refusal`, or the provider's own word."""

@@ -30,15 +30,19 @@ class Reply:
         self.headers: dict[str, str] = head["headers"]
         """Names are lower case."""
         self._link = link
-        self._stream: int | None = head["stream"]
+        self._stream: int = head["stream"]
+        self._unread: bytes = head["data"]
+        self._more: bool = head["more"]
 
     def iter_bytes(self) -> Iterator[bytes]:
         """The rest of the body, as it arrives."""
-        while self._stream is not None:
-            if chunk := self._link.request("net.read", stream=self._stream):
+        while self._unread or self._more:
+            if chunk := self._unread:
+                self._unread = b""
                 yield chunk
             else:
-                self._stream = None
+                piece = self._link.request("net.read", stream=self._stream)
+                self._unread, self._more = piece["data"], piece["more"]
 
     @cached_property
     def content(self) -> bytes:
@@ -53,9 +57,9 @@ class Reply:
 
     def close(self) -> None:
         """Drop the rest of the body."""
-        if self._stream is not None:
+        if self._more:
             self._link.request("net.close", stream=self._stream)
-            self._stream = None
+        self._unread, self._more = b"", False
 
 
 class ScopedNetwork:

@@ -7,14 +7,24 @@ ABSENT = "absent"
 """As `Change.expect`: the file must not exist yet."""
 
 
-@dataclass
-class Image:
+class Value:
+    """Equality and repr, written once. Having `dataclass` generate them would slow the start of every process."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+@dataclass(eq=False, repr=False)
+class Image(Value):
     mime_type: str
     data: bytes
 
 
-@dataclass
-class ToolResult:
+@dataclass(eq=False, repr=False)
+class ToolResult(Value):
     text: str
     """What the model sees."""
     data: dict[str, Any] = field(default_factory=dict)
@@ -25,8 +35,8 @@ class ToolResult:
     """The tool pages its own output, so up to 64,000 characters reach the model whole."""
 
 
-@dataclass
-class File:
+@dataclass(eq=False, repr=False)
+class File(Value):
     path: str
     """The file really opened: relative to the workspace when inside it, else absolute."""
     data: bytes
@@ -34,8 +44,8 @@ class File:
     """SHA-256 of `data`, in hex."""
 
 
-@dataclass
-class Change:
+@dataclass(eq=False, repr=False)
+class Change(Value):
     path: str
     data: bytes | None
     """The new content, or None to delete the file."""
@@ -45,8 +55,8 @@ class Change:
     """A file whose permission bits this one takes, as in a move."""
 
 
-@dataclass
-class ProcessOutput:
+@dataclass(eq=False, repr=False)
+class ProcessOutput(Value):
     output: str
     """Standard output and error, interleaved, since the last read."""
     exit_code: int | None

@@ -1,6 +1,7 @@
 """One unattended turn, as a client of the app-server."""
 
 import contextlib
+import gc
 import signal
 from collections.abc import AsyncIterator
 from typing import NamedTuple
@@ -26,6 +27,8 @@ def run_turn(setup: Setup, job: Job, reporter: Reporter) -> None:
             async with embedded(setup, attended=False) as client, anyio.create_task_group() as group:
                 thread_id = await _thread(client, job, setup.workspace)
                 turn_id = (await client.request("turn/start", {"threadId": thread_id, "input": job.blocks}))["turnId"]
+                gc.freeze()
+                gc.enable()
                 reporter.began(thread_id, turn_id)
                 group.start_soon(_interrupt_on, signals, client, thread_id)
                 while reporter.status is None:

@@ -7,7 +7,7 @@ import sys
 def main() -> None:
     if not sys.platform.startswith("linux"):
         sys.exit("roder: its sandbox needs Linux. Use a Linux virtual machine or, on Windows, WSL2.")
-    gc.set_threshold(50_000)  # Imports make many objects and little garbage.
+    gc.disable()  # Imports make many objects and no garbage. A command that runs for long turns it back on.
     try:
         from roder_cli.app import run
 

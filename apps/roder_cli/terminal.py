@@ -1,14 +1,19 @@
 """Text for a terminal. What models, files and tools wrote is shown, never obeyed."""
 
+import os
 import re
+import sys
 
 import typer
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_COLOUR = os.isatty(2) and not os.environ.get("NO_COLOR")
 
 
 def inert(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int = 200) -> str:
@@ -17,7 +22,8 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def note(text: str, colour: str | None = None) -> None:
-    typer.secho(inert(text), err=True, fg=colour, dim=colour is None)
+    line = inert(text)
+    print(typer.style(line, colour, dim=colour is None) if _COLOUR else line, file=sys.stderr)
 
 
 def complain(text: str) -> None:

@@ -58,7 +58,7 @@ async def examine(cwd: str, environ: Mapping[str, str], config_dir: str | None) 
 async def _machine(setup: Setup) -> AsyncIterator[Finding]:
     what = "find bubblewrap, libseccomp, ripgrep and util-linux"
     try:
-        for program in ("bwrap", "rg", "nsenter", "prlimit", "setsid"):
+        for program in ("bwrap", "rg", "nsenter", "setsid"):
             setup.launcher.program(program)
         _ = setup.launcher.filters
     except RoderError as error:

@@ -5,6 +5,7 @@ import os
 import re
 import resource
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,11 +63,13 @@ class Commands:
         enclave = await self._enclave(call, sockets)
         variables = self.surroundings.base_variables | {"TERM": "xterm-256color" if request.tty else "dumb"}
         view = View(self._workspace, call, Access.READ if read_only else Access.WRITE)
-        with view.holds, Arguments("--ro-bind" if read_only else "--bind", ROOT, "/") as arguments:
+        with view.holds, Arguments("--ro-bind" if read_only else "--dev-bind", ROOT, "/") as arguments:
             await view.plan(git_writes=request.tty or _may_run_git(request.argv))
             view.mask_system(self.surroundings.system)
-            arguments.add("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev")
-            arguments.add("--size", str(self._limits["tmp_mb"] << 20), "--tmpfs", "/dev/shm", "--remount-ro", "/dev")
+            arguments.add("--proc", "/proc", "--remount-ro", "/proc")
+            if read_only or request.tty:  # A read-only mount has no devices, and a terminal needs a node of its own.
+                arguments.add("--dev", "/dev", "--bind", f"{ROOT}/dev/shm", "/dev/shm", "--remount-ro", "/dev")
+                arguments.add(*["--remount-ro", "/dev/shm"] * read_only)
             view.render(arguments)
             if ignores := view.git_ignores():
                 arguments.add("--ro-bind-data", arguments.data(os.fsencode(self.surroundings.git_ignore + ignores)))
@@ -82,7 +85,7 @@ class Commands:
             arguments.environment(variables)
             launcher = self._workspace.launcher
             terminal = [launcher.program("setsid"), "-wc"] if request.tty else []
-            argv = [*self._prlimit(), "/bin/sh", "-c", SUPERVISOR, "sh", *terminal, *request.argv]
+            argv = ["/bin/sh", "-c", self._supervisor, "sh", *terminal, *request.argv]
             session = Session(
                 lambda stdio: launcher.start(arguments, argv, stdio, enter=enclave.enter),
                 tty=request.tty,
@@ -120,19 +123,22 @@ class Commands:
                 self._enclaves[key] = enclave
             return self._enclaves[key]
 
-    def _prlimit(self) -> list[str]:
-        """Set inside the sandbox, where the count of processes is this command's alone."""
-        words = [self._workspace.launcher.program("prlimit"), "--core=0"]
-        for option, which, size in (
-            ("data", resource.RLIMIT_DATA, self._limits["memory_mb"] << 20),
-            ("fsize", resource.RLIMIT_FSIZE, self._limits["file_mb"] << 20),
-            ("nofile", resource.RLIMIT_NOFILE, self._limits["open_files"]),
-            ("nproc", resource.RLIMIT_NPROC, self._limits["processes"]),
+    @cached_property
+    def _supervisor(self) -> str:
+        """Limits are set inside the sandbox, where the count of processes is this command's alone."""
+        lines = ["ulimit -c 0"]
+        for flag, which, size, unit in (
+            ("-d", resource.RLIMIT_DATA, self._limits["memory_mb"] << 20, 1024),
+            ("-f", resource.RLIMIT_FSIZE, self._limits["file_mb"] << 20, 512),
+            ("-n", resource.RLIMIT_NOFILE, self._limits["open_files"], 1),
+            ("-u", resource.RLIMIT_NPROC, self._limits["processes"], 1),
         ):
             hard = resource.getrlimit(which)[1]
-            if size:
-                words.append(f"--{option}={size if hard == resource.RLIM_INFINITY else min(size, hard)}")
-        return words
+            value = (size if hard == resource.RLIM_INFINITY else min(size, hard)) // unit
+            if value:
+                other_spelling = f" 2>/dev/null || ulimit -p {value}" * (flag == "-u")  # dash
+                lines.append(f"ulimit {flag} {value}{other_spelling} || exit")
+        return "\n".join(lines) + SUPERVISOR
 
 
 def _may_run_git(argv: Sequence[str]) -> bool:

@@ -69,7 +69,8 @@ def root_layout(
     steps |= {path: ["--file", arguments.data(content)] for path, content in files.items()}
     for path in sorted(steps, key=lambda path: path.split("/")):
         arguments.add(*steps[path], ROOT + path)
-    arguments.add("--dir", f"{ROOT}/proc", "--dir", f"{ROOT}/dev")
+    arguments.add("--dir", f"{ROOT}/proc", "--dev", f"{ROOT}/dev")
+    arguments.add(*scratch, f"{ROOT}/dev/shm", "--remount-ro", f"{ROOT}/dev")
     return arguments
 
 

@@ -11,7 +11,7 @@ from anyio.abc import ByteReceiveStream, SocketListener, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from roder_api.errors import Denied, Failed
-from roder_brokers.resolver import permitted
+from roder_brokers.resolver import connect, permitted
 from roder_kernel.errors import RoderError
 from roder_kernel.gate import Call
 
@@ -99,7 +99,4 @@ class Proxy:
             if len(self.denials) < 5:
                 self.denials[str(denial)] = None
             raise
-        for address in destination.addresses:
-            with contextlib.suppress(OSError), anyio.fail_after(15):
-                return await anyio.connect_tcp(address, port)
-        raise Failed(f"could not connect to {host}:{port}", "network")
+        return await connect(destination)

@@ -2,19 +2,24 @@
 
 import contextlib
 import ipaddress
+import os
 import socket
 from typing import NamedTuple
 
 import anyio
+from anyio.abc import SocketStream
 
 from roder_api.errors import Failed
 from roder_kernel.effects import Effect
 from roder_kernel.gate import Call
 from roder_kernel.hosts import canonical_host, endpoint, is_public
 
+CONNECT_SECONDS = 15.0
+
 
 class Destination(NamedTuple):
     host: str
+    port: int
     addresses: list[str]
     """Connect to these and no others: resolving again could give a different answer."""
     private: bool
@@ -38,7 +43,20 @@ async def permitted(call: Call, host: str, port: int, *, from_command: bool = Fa
         effect = Effect("network", endpoint(address, port), private=private)
         if any(rule.restricts(effect) for rule in call.gate.policy.rules.deny):
             raise call.refuse(effect, call.decide(effect))
-    return Destination(host, addresses, private)
+    return Destination(host, port, addresses, private)
+
+
+async def connect(destination: Destination) -> SocketStream:
+    reason = ""
+    for attempt, address in enumerate(destination.addresses, 1):
+        try:
+            # A host's IPv6 addresses may swallow packets, so only the last address gets the full time.
+            with anyio.fail_after(CONNECT_SECONDS if attempt == len(destination.addresses) else 3):
+                return await anyio.connect_tcp(address, destination.port)
+        except OSError as error:
+            code = getattr(error.__cause__, "errno", None)
+            reason = os.strerror(code) if code else str(error) or "it timed out"
+    raise Failed(f"could not connect to {endpoint(destination.host, destination.port)}: {reason}", "network")
 
 
 async def resolve(host: str, port: int) -> list[str]:

@@ -48,7 +48,8 @@ class SecretsBroker:
         """What may be passed on now, and the end to hold back because a secret may start in it."""
         data = self.scrub(data)
         longest = len(self._needles[0]) if self._needles else 0
+        firsts = {needle[0] for needle in self._needles}
         for start in range(max(0, len(data) - longest + 1), len(data)):
-            if any(needle[0] == data[start] and needle.startswith(data[start:]) for needle in self._needles):
+            if data[start] in firsts and any(needle.startswith(data[start:]) for needle in self._needles):
                 return data[:start], data[start:]
         return data, b""

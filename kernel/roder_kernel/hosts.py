@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
@@ -9,6 +10,7 @@ _ENDPOINT = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:]+))(?::(?P<port>[0-9
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
+@lru_cache(maxsize=1024)
 def canonical_host(host: str) -> str:
     """One spelling for each name or address. Raises ValueError for anything else."""
     host = host.lower().removesuffix(".")
@@ -30,6 +32,7 @@ def split_endpoint(text: str) -> tuple[str, int | None]:
     return found["v6"] or found["host"], int(found["port"]) if found["port"] else None
 
 
+@lru_cache(maxsize=1024)
 def is_public(host: str) -> bool:
     """False for `localhost` and for loopback, private, link-local and reserved addresses, however wrapped."""
     try:

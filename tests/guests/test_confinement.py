@@ -243,7 +243,7 @@ def misbehave(ctx, how: str):
     if how == "image": return ToolResult("x", images=[Image("image/png", b"not one")])
     if how == "garbage": os.write(3, b"\\0\\0\\0\\4\\xc1\\xc1\\xc1\\xc1"); time.sleep(300)
     if how == "giant": os.write(3, b"\\xff" * 4); time.sleep(300)
-    if how == "deep": os.write(3, (100_000).to_bytes(4, "big") + b"\\x93\\x01\\xa1x" + b"\\x91" * 99_996); time.sleep(300)
+    if how == "deep": os.write(3, b"\\0\\1\\0\\4\\x93\\x01\\xa1x" + b"\\x91" * 65536); time.sleep(300)
     if how == "unknown": frame(ctx, "thread.set_mode", {"mode": "bypass"})
     if how == "shape": frame(ctx, "fs.read", {"path": 7})
     if how == "other call": frame(ctx, "state.get", {"key": "k"}, call=10**6)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from roder_brokers import network, resolver
+from roder_brokers import connection, resolver
 from support.embedded import extension, play
 from support.model import KEY, call
 from support.outside import web_server
@@ -120,7 +120,7 @@ async def test_tls_is_verified(roder, monkeypatch):
     )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
-    monkeypatch.setattr(network, "_tls", network._tls.__wrapped__)
+    monkeypatch.setattr(connection, "authorities", connection.authorities.__wrapped__)
     with web_server(tls=context) as server:
         extensions, step = notes(roder, [f"127.0.0.1:{server.port}"]), call("get", url=server.url)
         monkeypatch.delenv("SSL_CERT_FILE", raising=False)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roder_api import ProviderError
+from roder_api.errors import ProviderError
 from roder_ext.openai.openai_dialects import transport
 from roder_ext.openai.openai_dialects.chat_reply import ChatReader
 from roder_ext.openai.openai_dialects.failures import body_reason, retry_after

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roder_api import ProviderError
+from roder_api.errors import ProviderError
 from roder_api.inference import ModelRequest, ToolOutput, UserMessage
 from roder_ext.mock.mock_model import mock
 

@@ -48,7 +48,8 @@ class ProviderLink:
         self._connection.request(method, urlsplit(url).path, body, headers | key)
         self._response = self._connection.getresponse()
         received = {name.lower(): value for name, value in self._response.getheaders()}
-        return {"status": self._response.status, "headers": received, "stream": 1}
+        return {"status": self._response.status, "headers": received, "stream": 1, "data": b"", "more": True}
 
     def _read(self):
-        return self._response.read1() or self._response.read()
+        data = self._response.read1() or self._response.read()
+        return {"data": data, "more": bool(data)}

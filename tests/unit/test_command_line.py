@@ -108,7 +108,8 @@ PIECES += [
     "+",
     ":x",
 ]
-LOG = 'command_not_found_handle() { local IFS=$\'\\1\'; printf "%s\\0" "$*" >&9; }; exec 9>&1 >/dev/null; PATH=/none; eval "$1"'
+LOG = 'command_not_found_handle() { local IFS=$\'\\1\'; printf "%s\\0" "$*" >&9; }; '
+LOG += 'exec 9>&1 >/dev/null; PATH=/none; eval "$1"'
 
 
 @settings(max_examples=3000)

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Generator
 
-from roder_api import Context, ProviderError
+from roder_api import Context
+from roder_api.errors import ProviderError
 from roder_api.inference import AssistantMessage, ModelReply, ModelRequest, ToolCall, ToolOutput, UserMessage
 from roder_api.services import provider
 

@@ -1,6 +1,7 @@
 """The Chat Completions and Responses wire dialects."""
 
-from roder_api import Context, ProviderError
+from roder_api import Context
+from roder_api.errors import ProviderError
 from roder_api.inference import AssistantMessage, ModelReply, ModelRequest
 from roder_api.services import provider
 

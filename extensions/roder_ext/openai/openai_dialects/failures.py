@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 
-from roder_api import ProviderError
+from roder_api.errors import ProviderError
 
 from .values import Object, as_object, as_text
 
