@@ -84,7 +84,7 @@ class Runtime:
     ) -> Thread:
         """The mode and the workspace come from this process, never from the journal."""
         log = Log(journal, self._secrets.scrub, listener)
-        processes = ProcessBroker(self._workspace, lambda: self._commands(keep_caches=type(journal) is not Journal))
+        processes = ProcessBroker(self._workspace, lambda: self._commands(keep_caches=journal.stored))
         brokers = Brokers(FilesystemBroker(self._workspace), processes, self._network)
         thread = Thread(thread_id, Gate(self._policy, self.setup.mode, log, approver), brokers, self._supervisor)
         self._threads.append(thread)

@@ -130,6 +130,8 @@ class Session:
             if self.exit_code is None and (found := re.search(rb"roder:(exit|kept) (\d{1,3})\n", reports)):
                 self.lingering, self.exit_code = found[1] == b"kept", int(found[2])
                 self.exited.set()
+                if not self.lingering:  # The command could have written that report itself. This makes it true.
+                    self._sandbox.kill()
 
     async def _pump(self) -> None:
         while True:

@@ -9,6 +9,7 @@ from roder_kernel import events as ev
 from roder_kernel.tool_arguments import read_arguments
 
 ARTIFACT_ID_LENGTH = 12
+MAX_IMAGE_BYTES_IN_CONTEXT = 24 * 2**20
 
 
 class History:
@@ -24,6 +25,9 @@ class History:
         self._blob = blob
         self._messages: list[tuple[str, UserMessage | AssistantMessage]] = []
         self._outputs: dict[str, ToolOutput] = {}
+        self._illustrated: list[UserMessage | ToolOutput] = []
+        self._unaccepted: list[UserMessage | ToolOutput] = []
+        self._failures = 0
 
     def apply(self, turn: str | None, event: ev.Event) -> None:
         match event:
@@ -31,9 +35,14 @@ class History:
                 self.open_turn, self.last_model = turn, event.model
             case ev.TurnEnded():
                 self.open_turn = None
+                if event.status == "failed":
+                    self._withdraw_images()
             case ev.UserSaid():
-                self._messages.append(("", UserMessage(event.text, self._images(event.images))))
+                message = UserMessage(event.text)
+                self._messages.append(("", message))
+                self._attach(message, event.images)
             case ev.ModelSaid():
+                self._unaccepted, self._failures = [], 0
                 self.unanswered |= {call.id: call for call in event.calls}
                 self.call_ids |= self.unanswered.keys()
                 calls = [_replayable(call) for call in event.calls]
@@ -45,8 +54,8 @@ class History:
             case ev.ToolFinished():
                 self.unanswered.pop(event.call_id, None)
                 self.started.discard(event.call_id)
-                images = self._images(event.images)
-                self._outputs[event.call_id] = ToolOutput(event.call_id, event.name, event.text, event.is_error, images)
+                self._outputs[event.call_id] = ToolOutput(event.call_id, event.name, event.text, event.is_error)
+                self._attach(self._outputs[event.call_id], event.images)
                 if event.artifact:
                     self.artifacts[event.artifact[:ARTIFACT_ID_LENGTH]] = event.artifact
             case ev.ChangeIntended():
@@ -67,8 +76,27 @@ class History:
                 messages += (self._outputs[call.id] for call in message.calls)
         return messages
 
-    def _images(self, stored: list[ev.StoredImage]) -> list[Image]:
-        return [Image(image.mime_type, data) for image in stored if (data := self._blob(image.blob))]
+    def _attach(self, message: UserMessage | ToolOutput, stored: list[ev.StoredImage]) -> None:
+        """Older images make room for newer ones, or the thread would outgrow a request for good."""
+        if stored:
+            message.images = [Image(image.mime_type, data) for image in stored if (data := self._blob(image.blob))]
+            self._illustrated.append(message)
+            self._unaccepted.append(message)
+            while sum(len(i.data) for m in self._illustrated for i in m.images) > MAX_IMAGE_BYTES_IN_CONTEXT:
+                _strip(self._illustrated.pop(0), "to keep the request within its size limit")
+
+    def _withdraw_images(self) -> None:
+        """An image that the provider rejects would fail every later turn. The user's own get a second chance."""
+        self._failures += 1
+        for message in self._unaccepted:
+            if isinstance(message, ToolOutput) or self._failures > 1:
+                _strip(message, "because the request that held it failed")
+
+
+def _strip(message: UserMessage | ToolOutput, why: str) -> None:
+    if message.images:
+        message.images = []
+        message.text += f"\n[An image was left out here, {why}.]"
 
 
 def _replayable(call: ToolCall) -> ToolCall:

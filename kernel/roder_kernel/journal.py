@@ -60,6 +60,8 @@ def _suffix(digest: str) -> bytes:
 class Journal:
     """A journal that is kept nowhere, for ephemeral threads. `FileJournal` stores it."""
 
+    stored = False
+
     def __init__(self) -> None:
         self._seq = 0
         self._prev = _GENESIS
@@ -119,6 +121,8 @@ class Journal:
 
 
 class FileJournal(Journal):
+    stored = True
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder = folder

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.harness import shell
-from support.model import call, say
+from support.model import call, http_error, say
 from support.outside import eventually, runs, unique_sleep
 
 
@@ -90,6 +90,25 @@ def test_t1_any_one_line_can_be_lost(roder):
         place = kinds.index(kind)
         path.write_bytes(b"".join([*lines[:place], b"\0" * 80 + b"\n", *lines[place + 1 :]]))
         assert f"damaged at line {place + 1}" in resume(roder, path.parent.name).stderr
+
+
+def test_images_never_leave_a_thread_unable_to_resume(roder):
+    def images():
+        return roder.model.requests[-1].raw.count(b"data:image/gif")
+
+    roder.write("big.gif", b"GIF89a" + bytes(9 * 2**20))
+    roder.play(*[call("view_image", path="big.gif")] * 6)
+    assert images() == 2 and "left out" in roder.model.results[0]
+    roder.write("bad.gif", b"GIF89a, then nonsense")
+    rejection = http_error(400, "The image is not valid.")
+    roder.model.script(call("view_image", path="bad.gif"), rejection)
+    assert roder.run("exec", "go").code == 1 and images() == 1
+    assert "left out" in resume(roder).results[0] and images() == 0
+    roder.model.script(rejection, rejection)
+    assert roder.run("exec", "--image", "bad.gif", "go").code == 1
+    assert roder.run("exec", "resume", "--last", "again").code == 1 and images() == 1
+    resume(roder)
+    assert images() == 0
 
 
 def test_an_ephemeral_thread_leaves_no_record(roder):

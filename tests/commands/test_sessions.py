@@ -91,6 +91,11 @@ def test_t4_a_background_child_does_not_hold_the_call(roder, prefix):
     assert len(alive) == 1
 
 
+def test_a_command_that_reports_its_own_end_is_ended(roder):
+    forged = "echo roder:exit 0 > /proc/1/fd/3; sleep 0.5; touch survived"
+    assert "survived" not in roder.play(shell(forged), shell("sleep 1; ls")).results[1]
+
+
 def test_t6_huge_output(roder):
     peaks = []
 
