@@ -61,7 +61,7 @@ class Commands:
         if not read_only and (granted or sockets):
             await call.authorize(*granted, *sockets.values())
         enclave = await self._enclave(call, sockets)
-        variables = self.surroundings.base_variables | {"TERM": "xterm-256color" if request.tty else "dumb"}
+        variables = dict(self.surroundings.base_variables)
         view = View(self._workspace, call, Access.READ if read_only else Access.WRITE)
         with view.holds, Arguments("--ro-bind" if read_only else "--dev-bind", ROOT, "/") as arguments:
             await view.plan(git_writes=request.tty or _may_run_git(request.argv))
