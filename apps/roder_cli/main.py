@@ -1,6 +1,7 @@
 """The entry point. Start-up time is mostly imports, so each command imports what it needs."""
 
 import gc
+import os
 import sys
 
 
@@ -9,8 +10,20 @@ def main() -> None:
         sys.exit("roder: its sandbox needs Linux. Use a Linux virtual machine or, on Windows, WSL2.")
     gc.disable()  # Imports make many objects and no garbage. A command that runs for long turns it back on.
     try:
+        _import_nothing_from(os.getcwd())
+
         from roder_cli.app import run
 
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit("roder: interrupted")
+    except OSError as error:
+        sys.exit(f"roder: {error}")
+
+
+def _import_nothing_from(workspace: str) -> None:
+    """`PYTHONPATH=.` and `python -m` would let a file in the workspace stand in for a module that Roder imports."""
+    given = {workspace, *map(os.path.abspath, os.environ.get("PYTHONPATH", "").split(":"))}
+    given.discard(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    inside = {path for path in given if f"{os.path.realpath(path)}/".startswith(f"{workspace}/")}
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in inside]

@@ -10,11 +10,11 @@ import anyio
 from anyio.abc import TaskGroup
 
 from roder_api.inference import UserMessage
-from roder_brokers import profiles
 from roder_brokers.filesystem import FilesystemBroker
 from roder_brokers.network import NetworkBroker
 from roder_brokers.probes import ABILITIES, Probe, first_missing
 from roder_brokers.process import ProcessBroker
+from roder_brokers.profiles import FOLDER, outermost
 from roder_brokers.secrets import SecretsBroker
 from roder_brokers.workspace import Workspace
 from roder_kernel.errors import SandboxError
@@ -32,12 +32,10 @@ from roder_kernel.turn import Turn
 from roder_server import catalog, providers
 from roder_server.config import ModelConfig
 from roder_server.instructions import instructions
-from roder_server.setup import Setup, package_folder
+from roder_server.setup import Setup
 
 if TYPE_CHECKING:
     from roder_brokers.commands import Commands
-
-_PACKAGES = ("roder_api", "roder_kernel", "roder_brokers", "roder_ext", "roder_protocol", "roder_server", "roder_cli")
 
 
 class Runtime:
@@ -58,7 +56,7 @@ class Runtime:
                 self._secrets.variables.add(name)
                 self._secrets.add(f"extension:{manifest.id}:{name}", setup.environ[name].strip())
         self._policy = Policy(setup.workspace, setup.home, setup.rules, setup.sealed)
-        own_code = [os.path.realpath(sys.prefix), str(profiles.FOLDER), *map(package_folder, _PACKAGES)]
+        own_code = outermost(map(os.path.realpath, [sys.prefix, str(FOLDER), *sys.path]))
         self._workspace = Workspace(self._policy, setup.launcher, own_code)
         self._supervisor = Supervisor(setup.guests, setup.config.sandbox.guest_timeout_seconds)
         self._network = NetworkBroker(self._secrets)

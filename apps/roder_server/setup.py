@@ -12,9 +12,10 @@ from roder_brokers.guests import GuestLauncher
 from roder_brokers.launcher import Launcher
 from roder_brokers.probes import ABILITIES, Probe
 from roder_kernel.errors import ConfigError, RoderError
+from roder_kernel.links import follow
 from roder_kernel.manifest import MANIFEST, Extension, load_extension
 from roder_kernel.paths import within
-from roder_kernel.rules import Rules
+from roder_kernel.rules import Rules, planted
 from roder_server import providers
 from roder_server.config import load_config, parse_mode
 
@@ -45,7 +46,8 @@ class Setup:
         self.workspace = os.path.realpath(workspace)
         self.home = os.path.realpath(environ.get("HOME") or os.path.expanduser("~"))
         folder = config_dir or environ.get("RODER_CONFIG_DIR") or f"{self.home}/.roder"
-        self.config_dir = Path(os.path.realpath(self.home + folder[1:] if folder.startswith("~/") else folder))
+        folder = os.path.abspath(self.home + folder[1:] if folder.startswith("~/") else folder)
+        self.config_dir = Path(follow(folder).real)
         self._check_places()
         path = self.config_dir / "config.toml"
         self.config = load_config(path, environ)
@@ -56,7 +58,14 @@ class Setup:
             self.rules = Rules(self.workspace, self.home, rules.allow, rules.ask, rules.deny)
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
-        self.sealed = [str(self.config_dir), *[os.path.realpath(path)] * path.is_symlink()]
+        file, links = follow(f"{folder}/config.toml")
+        for link in planted(links, self.rules.writable):
+            if not within(link, str(self.config_dir)):
+                raise ConfigError(
+                    f"the config is reached through the link {link}, which a command could replace. "
+                    f"Run Roder in a folder that does not hold it, or pass --config-dir {self.config_dir}"
+                )
+        self.sealed = [str(self.config_dir), *[file] * (file != str(path))]
         bundled = sorted(Path(package_folder("roder_ext")).glob(f"*/{MANIFEST}"))
         self.extensions: list[Extension] = [load_extension(manifest.parent, bundled=True) for manifest in bundled]
         self.extensions += map(load_extension, extensions)

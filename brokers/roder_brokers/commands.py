@@ -25,6 +25,7 @@ from roder_kernel import messages as m
 from roder_kernel.effects import Effect
 from roder_kernel.gate import Call
 from roder_kernel.hosts import LOOPBACK, HostPattern
+from roder_kernel.links import real_path
 
 
 class CommandSettings(NamedTuple):
@@ -52,6 +53,8 @@ class Commands:
         self._limits = {**profile("command").limits, **settings.limits}
         self._tasks = tasks
         self._enclaves: dict[str, Enclave] = {}
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))  # Each mount of each session holds a descriptor.
         self._opening = anyio.Lock(fast_acquire=True)
 
     async def start(self, call: Call, request: m.Start, cwd: str, *, read_only: bool) -> Started:
@@ -107,7 +110,12 @@ class Commands:
                 if cache:
                     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
                 linked = git_layout.linked_worktree(workspace.tree, workspace.root)
-                places = [*policy.rules.roots, *sockets, *([linked.common] if linked else [])]
+                links = {root: real for root in policy.rules.roots if (real := real_path(root) or root) != root}
+                places = [
+                    *(root for root in policy.rules.roots if root not in links),
+                    *sockets,
+                    *([linked.common] if linked else []),
+                ]
                 enclave = Enclave(workspace.launcher, call)
                 with root_layout(
                     system=self.surroundings.system,
@@ -115,6 +123,7 @@ class Commands:
                     home=policy.home,
                     cache=str(cache) if cache else None,
                     places=list(filter(os.path.exists, places)),
+                    links=links,
                     hidden=policy.sealed,
                     size=self._limits["tmp_mb"] << 20,
                 ) as layout:

@@ -25,13 +25,21 @@ from roder_kernel.paths import within
 ROOT = "/sys"
 """Where the holder assembles the commands' root: a folder that every host has and no command needs."""
 
-# Each byte that it reads is answered with a new socket of the private network.
+# Root owns the host's device nodes even with no capabilities, and could change their modes through a writable mount.
+_DEVICES = ["/dev", *(f"{ROOT}/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty"))]
+
+# It makes its arguments read-only. Then each byte that it reads is answered with a new socket of the private network.
 _HOLDER = """
-import _socket as s
+import _socket as s, sys
+if sys.argv[1:]:
+    from ctypes import CDLL
+    for path in sys.argv[1:]:
+        if CDLL(None).mount(None, path.encode(), None, 0x1023, None):  # BIND | REMOUNT | NOSUID | RDONLY
+            sys.exit(f"cannot make {path} read-only")
 channel = s.socket(fileno=0)
 while channel.recv(1):
     made = s.socket()
-    channel.sendmsg([b"."], [(s.SOL_SOCKET, s.SCM_RIGHTS, made.fileno().to_bytes(4, __import__("sys").byteorder))])
+    channel.sendmsg([b"."], [(s.SOL_SOCKET, s.SCM_RIGHTS, made.fileno().to_bytes(4, sys.byteorder))])
     made.close()
 """
 
@@ -43,6 +51,7 @@ def root_layout(
     home: str,
     cache: str | None,
     places: Sequence[str],
+    links: Mapping[str, str],
     hidden: Sequence[str],
     size: int,
 ) -> Arguments:
@@ -53,11 +62,18 @@ def root_layout(
     """
     scratch = ["--size", str(size), "--tmpfs"]
     steps: dict[str, list[str]] = {}
-    for place in outermost(places):
+    # The cache outlasts the thread, so the same goes for a toolchain that is mounted inside it.
+    for place in outermost([*places, *(path for path in system if within(path, f"{home}/.cache"))]):
         for folder in ancestors(place):
-            if (within(folder, "/tmp") or within(folder, home)) and not any(within(folder, path) for path in system):
+            shared = any(within(folder, top) for top in ("/tmp", "/var/tmp", "/dev/shm", home))
+            if shared and not any(within(folder, path) for path in system):
                 steps[folder] = scratch
         steps[place] = scratch if os.path.isdir(place) else ["--ro-bind", "/dev/null"]
+    for link in outermost(links):
+        if not any(within(link, path) for path in (*places, *system)) and not any(
+            within(p, link) for p in (*steps, *system)
+        ):
+            steps[link] = ["--symlink", links[link]]
     steps |= {"/tmp": scratch, "/var/tmp": scratch} | ({home: scratch} if home != "/" else {})
     for path in system:
         top_link = os.path.dirname(path) == "/" and os.path.islink(path)
@@ -94,9 +110,12 @@ class Enclave:
         try:
             with self._far_end:
                 layout.words[:0] = ["--unshare-user", "--unshare-net", "--uid", "0", "--gid", "0", "--die-with-parent"]
+                layout.add("--cap-add", "CAP_SYS_ADMIN")
                 stdio = (self._far_end.fileno(), subprocess.DEVNULL, errors)
                 bwrap = [self._launcher.program("bwrap")]
-                self._holder = Sandbox(bwrap, layout, [PYTHON, "-I", "-S", "-c", _HOLDER], stdio)
+                self._holder = Sandbox(
+                    bwrap, layout, [PYTHON, "-I", "-S", "-c", _HOLDER, *_DEVICES * (os.geteuid() == 0)], stdio
+                )
             listeners.append((_listen(await self._socket(), proxy.PORT), self.proxy.http))
             for port in forward:
                 listeners.append((_listen(await self._socket(), port), partial(self.proxy.forward, port)))

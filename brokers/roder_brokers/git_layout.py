@@ -1,6 +1,7 @@
 """Which files decide what git runs. They are read as plain data: no git is run here."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import re
@@ -8,10 +9,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from roder_brokers.beneath import Tree
-from roder_kernel.paths import within
+from roder_kernel.links import real_path
+from roder_kernel.paths import normalise, within
 
 CONTROL_FILES = ("config", "config.worktree", "commondir", "gitdir", "hooks")
-_PATH_SETTING = re.compile(r'(?im)(?:^|\])\s*(?:hookspath|path)\s*=\s*"?([^"\r\n#;]*[^"\s#;])')
+_PATH_SETTING = re.compile(r'(?i)(?<![\w.-])(hookspath|path)[ \t]*+=[ \t]*+"?([^"\r\n#;\0]{1,4096})')
+_MAX_FOLDERS = 5000
+_MAX_SETTINGS = 32
 _EMPTY_CONFIG = b"# Held by Roder while a git command runs.\n"
 
 
@@ -22,44 +26,57 @@ class LinkedWorktree(NamedTuple):
 
 def linked_worktree(tree: Tree, workspace: str) -> LinkedWorktree | None:
     """The `.git` file can be edited, so it is believed only when the repository that it names points back."""
-    pointer = os.fsdecode(tree.peek(f"{workspace}/.git")).strip()
-    if not pointer.startswith("gitdir: ") or "\0" in pointer:
+    own = _pointed(tree, workspace, ".git", "gitdir: ")
+    if own is None or within(own, workspace) or _pointed(tree, own, "gitdir") != f"{workspace}/.git":
         return None
-    own = os.path.realpath(os.path.join(workspace, pointer.removeprefix("gitdir: ")))
     common, worktrees = os.path.split(os.path.dirname(own))
-    back = os.fsdecode(tree.peek(f"{own}/gitdir")).strip()
-    if worktrees != "worktrees" or within(own, workspace) or "\0" in back or not tree.peek(f"{common}/HEAD"):
-        return None
-    return LinkedWorktree(own, common) if os.path.realpath(os.path.join(own, back)) == f"{workspace}/.git" else None
+    return LinkedWorktree(own, common) if worktrees == "worktrees" and tree.peek(f"{common}/HEAD") else None
 
 
-def git_folders(top: str) -> Iterator[str]:
-    """A git folder, and those of its submodules and worktrees."""
-    yield top
-    for group in ("modules", "worktrees"):
-        for parent, folders, files in os.walk(f"{top}/{group}") if not os.path.islink(f"{top}/{group}") else ():
-            if "HEAD" in files and parent != f"{top}/{group}":
-                folders.clear()
-                yield from git_folders(parent)
+def git_folders(top: str) -> list[str]:
+    """A git folder, and those of its submodules and worktrees, known by files that a command cannot remove."""
+    found: list[str] = []
+    pending = [top]
+    for _ in range(_MAX_FOLDERS):
+        if not pending:
+            return found
+        folder = pending.pop()
+        with contextlib.suppress(OSError), os.scandir(folder) as listing:
+            entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listing}
+            if folder == top or False in (entries.get("config"), entries.get("commondir")):
+                found.append(folder)
+                skipped = entries.keys() - {"modules", "worktrees"} if folder == top else {"objects", "refs", "logs"}
+                entries = {name: entries[name] for name in entries.keys() - skipped}
+            pending += (f"{folder}/{name}" for name, is_folder in entries.items() if is_folder)
+    raise OSError(errno.E2BIG, f"{top} has too many folders under modules and worktrees to guard")
 
 
 def referenced(tree: Tree, repository: str, home: str) -> Iterator[str]:
-    """What a repository's config and hooks point at elsewhere: `core.hooksPath`, includes, and linked hooks."""
-    folder = f"{repository}/.git"
-    configs = [f"{folder}/config"]
-    if linked := linked_worktree(tree, repository):
-        configs = [f"{linked.common}/config"]
+    """What else decides what git runs here: `core.hooksPath`, includes, linked hooks, and a git folder kept elsewhere.
+
+    Paths are given both as written and as they resolve.
+    """
+    own = _pointed(tree, repository, ".git", "gitdir: ") or f"{repository}/.git"
+    common = _pointed(tree, own, "commondir") or own
+    yield from (f"{folder}/{name}" for folder in {own, common} for name in CONTROL_FILES)
+    configs = [f"{common}/config", f"{own}/config.worktree", f"{home}/.gitconfig", f"{home}/.config/git/config"]
     for config in configs:
-        for found in _PATH_SETTING.finditer(os.fsdecode(tree.peek(config)).replace("\0", "")):
-            hooks = "hookspath" in found[0].partition("=")[0].lower()
-            value = home + found[1][1:] if found[1].startswith("~/") else found[1]
-            path = os.path.realpath(os.path.join(repository if hooks else os.path.dirname(config), value))
-            yield path.removesuffix("/_")  # Husky's `_` folder runs the scripts beside it.
-            if not hooks and path not in configs and len(configs) < 16:
+        for key, value in _PATH_SETTING.findall(os.fsdecode(tree.peek(real_path(config) or config)))[:_MAX_SETTINGS]:
+            hooks = key.lower() == "hookspath"
+            value = re.sub("^~/", lambda _: f"{home}/", value.strip())
+            path = normalise(os.path.join(repository if hooks else os.path.dirname(config), value))
+            path = path.removesuffix("/_")  # Husky's `_` folder runs the scripts beside it.
+            yield from {path, real_path(path) or path}
+            if not hooks and path not in configs and len(configs) < _MAX_SETTINGS:
                 configs.append(path)
-    with contextlib.suppress(OSError), os.scandir(f"{folder}/hooks") as entries:
-        yield from [os.path.realpath(entry.path) for entry in entries if entry.is_symlink()]
-        yield os.path.realpath(f"{folder}/hooks")
+    with contextlib.suppress(OSError), os.scandir(f"{common}/hooks") as entries:
+        yield from filter(None, [real_path(f"{common}/hooks"), *(real_path(e.path) for e in entries if e.is_symlink())])
+
+
+def _pointed(tree: Tree, folder: str, name: str, prefix: str = "") -> str | None:
+    text = os.fsdecode(tree.peek(f"{folder}/{name}")).strip()
+    usable = text.startswith(prefix) and 0 < len(text) < 4096 and "\0" not in text
+    return real_path(os.path.join(folder, text.removeprefix(prefix))) if usable else None
 
 
 @contextlib.contextmanager

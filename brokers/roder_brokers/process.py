@@ -68,8 +68,8 @@ class ProcessBroker:
         effects = [Effect("process", line, argv=request.argv)]
         if cwd != self._workspace.root and not (cwd + "/").startswith("/tmp/"):  # That is the private /tmp.
             effects.append(self._workspace.effect("fs_read", cwd, alias, from_command=True))
-        mode = call.gate.mode
         decision = await call.authorize(*effects)
+        mode = call.gate.mode
         try:
             protected = await self._protected(call)
             started = await self._commands.start(call, request, cwd, read_only=decision.read_only)
@@ -140,7 +140,7 @@ class ProcessBroker:
         withheld = (name for name in around.environ if name not in started.variables and not around.is_secret(name))
         line = "" if again else command_line.display(running.argv)
         notes = [*running.notes, *started.enclave.proxy.denials]
-        notes += hints(call, started.view, line, output, bool(code) and not notes, withheld)
+        notes += map(as_text, hints(call, started.view, line, output, bool(code) and not notes, withheld))
         running.notes.clear()
         started.enclave.proxy.denials.clear()
         number, cwd = None if finished else running.number, self._workspace.policy.relative(running.cwd)
@@ -168,6 +168,8 @@ class ProcessBroker:
             decision = call.decide(self._workspace.effect("fs_write", path, from_command=True))
             if decision.verdict != "allow":
                 name = as_text(self._workspace.policy.relative(path))
-                running.notes.append(f"`{name}` appeared while a command ran, despite {decision.rule}. Review it.")
+                running.notes.append(
+                    as_text(f"`{name}` appeared while a command ran, despite {decision.rule}. Review it.")
+                )
                 call.gate.log.record(Warned(running.notes[-1]))
         running.protected = now

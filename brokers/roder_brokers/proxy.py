@@ -17,6 +17,7 @@ from roder_kernel.gate import Call
 
 PORT = 3128
 MAX_CONNECTIONS = 128
+MAX_REFUSALS = 200
 _MAX_HEAD_BYTES = 2**16
 _DROPPED = (
     *(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream),
@@ -62,6 +63,8 @@ class Proxy:
         self.call = call
         """The latest call to start a command here. Connections are decided and recorded under it."""
         self.denials: dict[str, None] = {}
+        self._refused_for = call
+        self._refused: dict[tuple[str, int], str] = {}
 
     async def forward(self, port: int, client: SocketStream) -> None:
         await relay(client, await self._connect("localhost", port))
@@ -93,9 +96,16 @@ class Proxy:
             await relay(client, server, received)
 
     async def _connect(self, host: str, port: int) -> SocketStream:
+        call = self.call
+        if self._refused_for is not call:
+            self._refused_for, self._refused = call, {}
+        # A program that retries in a loop must not fill the journal, or ask the user again and again.
+        if (host, port) in self._refused or len(self._refused) >= MAX_REFUSALS:
+            raise Denied(self._refused.get((host, port), "denied: this command was refused too many hosts."))
         try:
-            destination = await permitted(self.call, host, port, from_command=True)
+            destination = await permitted(call, host, port, from_command=True)
         except Denied as denial:
+            self._refused[host, port] = str(denial)
             if len(self.denials) < 5:
                 self.denials[str(denial)] = None
             raise

@@ -51,7 +51,7 @@ async def search(workspace: Workspace, call: Call, path: str, request: m.Search)
 
 async def _ripgrep(workspace: Workspace, call: Call, path: str, words: list[str]) -> tuple[HelperOutput, set[str]]:
     view = View(workspace, call, Access.READ)
-    with reporting("search"), Arguments() as arguments:
+    with reporting("search"), view.holds, Arguments() as arguments:
         await view.plan()
         view.render(arguments)
         cwd = path if os.path.isdir(path) else workspace.root

@@ -24,7 +24,9 @@ _EVENT = struct.Struct("iIII")
 
 
 class TreeIndex:
-    def __init__(self, patterns: Sequence[PathPattern]) -> None:
+    def __init__(self, patterns: Sequence[PathPattern], skip: str = "/.git") -> None:
+        """Folders whose path ends in `skip` are matched, but not entered."""
+        self._skip = skip
         wild = [pattern for pattern in patterns if pattern.rest]
         self._literal = {prefix for pattern in patterns if not pattern.rest for prefix in pattern.prefixes}
         self._roots = outermost(prefix for pattern in wild for prefix in pattern.prefixes)
@@ -105,7 +107,7 @@ class TreeIndex:
         """Record a match. Returns whether a folder of that name is worth entering."""
         if self._name.fullmatch(name) and self._path.fullmatch(path := f"{folder}/{name}"):
             self._found.add(path)
-        return name != ".git"
+        return not (self._skip.endswith(name) and f"{folder}/{name}".endswith(self._skip))
 
 
 def _present(path: str) -> bool:

@@ -7,6 +7,7 @@ mounted wherever its verdict differs from that of the folder around it.
 import contextlib
 import os
 import re
+from collections import Counter
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from roder_brokers.workspace import Workspace, ancestors
 from roder_kernel.effects import Effect
 from roder_kernel.gate import Call
 from roder_kernel.grants import path_patterns
+from roder_kernel.links import follow
 from roder_kernel.paths import within
 
 MAX_MOUNTS = 800
@@ -43,7 +45,7 @@ class View:
     def __init__(self, workspace: Workspace, call: Call, most: Access) -> None:
         self.mounts: dict[str, Entry] = {}
         """Outermost first."""
-        self.guards: dict[str, int | None] = {}
+        self.guards: dict[str, int] = {}
         """The inode of each path that has less access than its folder."""
         self.holds = contextlib.ExitStack()
         """To be closed once the program has ended."""
@@ -51,6 +53,7 @@ class View:
         self._call = call
         self._most = most
         self._judged: dict[str, Entry] = {}
+        self._links: dict[str, str] = {}
 
     async def plan(self, *, git_writes: bool = False) -> None:
         workspace = self._workspace
@@ -58,7 +61,10 @@ class View:
         await workspace.learn(indexed)
         repositories = sorted(os.path.dirname(path) for path in indexed if path.endswith("/.git"))
         referenced = [path for repository in repositories for path in workspace.referenced_by_git(repository)]
-        for path in {*indexed, *referenced, *workspace.policy.sealed, *await self._granted()}:
+        for path in {*indexed, *referenced, *workspace.policy.sealed}:
+            self._judge(path)
+        guarding = dict(self._links)
+        for path in await self._granted():
             self._judge(path)
         self._judged |= dict.fromkeys(workspace.index.unreadable, Entry(Access.NONE))
         for repository in repositories:
@@ -69,7 +75,9 @@ class View:
             if around is not Access.NONE and entry.access != (around or Access.NONE):
                 self.mounts[path] = entry
                 if around and entry.access < around:
-                    self.guards[path] = identity(path)
+                    self.guards[path] = self._hold(path)
+        for link, path in guarding.items():
+            self._refuse_if_replaceable(link, path)
 
     def mask_system(self, system: list[str]) -> None:
         """Apply the user's restrictions inside the system and toolchain folders, which no grant covers."""
@@ -92,7 +100,12 @@ class View:
         # mount point, even a covered one, and covering it keeps `git mv` across that folder working.
         pins = {f for path in self.guards for f in ancestors(path) if f not in self.mounts and self._writable(f)}
         if len(self.mounts) + len(pins) > MAX_MOUNTS:
-            raise Failed(f"the file rules need over {MAX_MOUNTS} mounts; name folders, not many files", "too_large")
+            crowded = Counter(map(os.path.dirname, self.guards or self.mounts)).most_common(1)[0][0]
+            raise Failed(
+                f"over {MAX_MOUNTS} paths need a mount of their own, most of them in {crowded}. The user can remove "
+                "them, or write rules that name their folder",
+                "too_large",
+            )
         if root not in self.mounts and root in tops:
             arguments.add("--tmpfs", root)
         for path, entry in self.mounts.items():
@@ -127,7 +140,11 @@ class View:
 
     def _judge(self, path: str) -> None:
         """A link cannot be mounted on, so its target takes the verdict."""
-        real = os.path.realpath(path)
+        try:
+            real, links = follow(path)
+        except OSError:  # A loop leads to nothing that could be read or written.
+            return
+        self._links |= dict.fromkeys(links, path)
         if identity(real) is not None and real != "/":
             entry = self._entry(real, path if path != real else None)
             self._judged[real] = min(entry, self._judged.get(real, entry), key=lambda entry: entry.access)
@@ -155,7 +172,7 @@ class View:
             folders = [linked.own]
             writable = [linked.own, *(f"{linked.common}/{name}" for name in ("objects", "refs", "logs", "reftable"))]
         elif self._judged[top].access is Access.READ and os.path.isdir(top):
-            folders, writable = list(git_layout.git_folders(top)) if writes else [], [top]
+            folders, writable = git_layout.git_folders(top) if writes else [], [top]
         else:
             return
         controls = [f"{folder}/{name}" for folder in folders for name in git_layout.CONTROL_FILES]
@@ -167,6 +184,23 @@ class View:
         for path in filter(os.path.exists, controls):
             entry = self._entry(path)
             self._judged[path] = entry if entry.access or not linked else Entry(Access.READ)
+
+    def _hold(self, path: str) -> int:
+        """While it is open, no other file can be given its inode number."""
+        fd = self._workspace.tree.open(path, os.O_PATH)
+        self.holds.callback(os.close, fd)
+        return os.fstat(fd).st_ino
+
+    def _refuse_if_replaceable(self, link: str, path: str) -> None:
+        """No mount can stop a command from putting something else in a link's place."""
+        if self._writable(link):
+            decision = self._call.decide(self._workspace.effect("fs_write", path, from_command=True))
+            if decision.verdict != "allow":
+                raise Failed(
+                    f"no command that can write may start: `{self._workspace.policy.relative(link)}` is a link, so "
+                    f"{decision.rule} cannot be enforced. The user can replace the link, or {decision.fix}.",
+                    "unavailable",
+                )
 
     def _writable(self, folder: str) -> bool:
         return next((self.mounts[f].access for f in ancestors(folder) if f in self.mounts), None) is Access.WRITE

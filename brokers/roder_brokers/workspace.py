@@ -14,6 +14,7 @@ from roder_brokers.helpers import run_helper
 from roder_brokers.launcher import Arguments, Launcher
 from roder_brokers.profiles import protected_paths
 from roder_brokers.tree_index import TreeIndex
+from roder_kernel import links
 from roder_kernel.effects import Effect
 from roder_kernel.paths import PathPattern, normalise, within
 from roder_kernel.policy import Policy
@@ -21,7 +22,7 @@ from roder_kernel.policy import Policy
 
 def ancestors(path: str) -> Iterator[str]:
     """Nearest first, without the root."""
-    while (path := os.path.dirname(path)) != "/":
+    while path := path.rpartition("/")[0]:
         yield path
 
 
@@ -55,7 +56,16 @@ class Workspace:
         """Every path that a protection or one of the user's restrictions may cover."""
         rules = self.policy.rules
         restricted = [rule.path for rule in (*rules.ask, *rules.deny) if rule.kind.startswith("fs_")]
-        return TreeIndex([*(pattern for pattern, _ in self._secrets), *self._unwritable, *restricted])
+        # Starting each from its root as well finds the other spellings of its literal folders.
+        respelt = [
+            PathPattern(pattern.text, [root], [*prefix[len(root) + 1 :].split("/"), *pattern.rest], fold_case=True)
+            for pattern in restricted
+            for prefix in pattern.prefixes
+            for root in rules.roots
+            if prefix != root and within(prefix, root)
+        ]
+        patterns = [*(pattern for pattern, _ in self._secrets), *self._unwritable, *restricted, *respelt]
+        return TreeIndex(patterns, skip="/.git/objects" if restricted else "/.git")
 
     def resolve(self, text: str, *, follow: bool = True) -> tuple[str, str | None]:
         """The real path, and the path as asked for when a link makes them differ."""
@@ -66,7 +76,10 @@ class Workspace:
             text = f"{self.policy.home}/{text[home.end() :]}"
         asked = os.path.join(self.root, text)
         folder, name = os.path.split(asked)
-        real = os.path.realpath(asked) if follow else normalise(os.path.join(os.path.realpath(folder), name))
+        try:
+            real = links.follow(asked).real if follow else normalise(f"{links.follow(folder).real}/{name}")
+        except OSError as error:
+            raise Failed(f"cannot open {text}: {error.strerror}", "invalid") from None
         if os.fsencode(real).decode(errors="replace") != real:
             raise Failed("that path leads to a name which is not valid UTF-8", "invalid")
         return real, None if normalise(asked) == real else normalise(asked)
@@ -86,11 +99,12 @@ class Workspace:
         """
         by_repository: dict[str, dict[str, bytes]] = {}
         for path in paths:
-            if within(path, self.root) and self._read_protection(path, path):
+            if within(path, self.root) and self._secret_pattern(path, path):
                 content = self.tree.peek(path)
                 inside = (folder for folder in ancestors(path) if within(folder, self.root))
                 repository = next((folder for folder in inside if os.path.exists(f"{folder}/.git")), None)
                 if repository and self._examined.get(path) != hashlib.sha256(content).digest():
+                    self._tracked.discard(path)
                     by_repository.setdefault(repository, {})[path] = content
         for repository, contents in by_repository.items():
             blobs = await self._blobs(repository, list(contents))
@@ -101,9 +115,14 @@ class Workspace:
                     if path.endswith(tuple(protected_paths().templates)) or _is_blob(content, blobs[path]):
                         self._tracked.add(path)
 
+    def wrote(self, path: str, content: bytes) -> None:
+        """A readable file stays readable after a tool has changed it: the tool knows the content already."""
+        if path in self._tracked:
+            self._examined[path] = hashlib.sha256(content).digest()
+
     def referenced_by_git(self, repository: str) -> list[str]:
         paths = git_layout.referenced(self.tree, repository, self.policy.home)
-        return [path for path in paths if not within(repository, path) and not within(path, f"{repository}/.git")]
+        return [path for path in paths if not within(repository, path) and "/.git/" not in f"{path}/"]
 
     def close(self) -> None:
         self.tree.close()
@@ -117,15 +136,24 @@ class Workspace:
     def _read_protection(self, name: str, path: str) -> PathPattern | None:
         if dotfile := next((pattern for pattern in self._dotfiles if pattern.matches(name)), None):
             return dotfile
-        if not self._any_secret_name.fullmatch(os.path.basename(name)) or path in self._tracked or os.path.isdir(path):
+        return None if path in self._tracked else self._secret_pattern(name, path)
+
+    def _secret_pattern(self, name: str, path: str) -> PathPattern | None:
+        if not self._any_secret_name.fullmatch(os.path.basename(name)) or os.path.isdir(path):
             return None
         if not set(self.policy.relative(name).split("/")).isdisjoint(protected_paths().third_party):
             return None
         for pattern, marker in self._secrets:
             named = re.fullmatch(pattern.name_source, os.path.basename(name))
-            if named and (not marker or marker.encode() in self.tree.peek(path)):
+            if named and (not marker or self._may_hold(path, marker)):
                 return pattern
         return None
+
+    def _may_hold(self, path: str, marker: str) -> bool:
+        try:
+            return marker.encode() in self.tree.read(path)[0]
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
 
     def _write_protection(self, name: str, path: str) -> PathPattern | None:
         repositories = [f for f in ancestors(name) if within(f, self.root) and os.path.lexists(f"{f}/.git")]

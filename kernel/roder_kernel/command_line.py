@@ -7,7 +7,7 @@ looks like a command counts, at any depth and behind any wrapper.
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,7 +26,9 @@ _HARMLESS_REDIRECT = re.compile(r"[12&]?> ?/dev/null|[12]?>&[12]")
 _PLAIN_TEXT = re.compile(r"""(?:[\w \t\n./:=@%+,*?~^|&;>-]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`]|\$(?="))*+")*+""")
 _WRAPPERS = {"env", "sudo", "command", "exec", "time", "timeout", "nice", "nohup", "setsid", "stdbuf", "xargs", "find"}
 _MAX_NESTING = 4
-_MAX_WRAPPED_WORDS = 32
+_MAX_WORK = 2**20
+_ASCII_ONLY = bytes(range(128)) + b"_" * 128
+_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+\"""")
 
 _INERT = {"cat", "cd", "cut", "echo", "grep", "head", "ls", "nl", "pwd", "stat", "tail", "tr", "true", "wc", "which"}
 _READERS = re.compile(r"(git (status|log|diff|show|blame|ls-files|rev-parse)|rg|find|sed -n [0-9,$]+p)( .*)?", re.S)
@@ -36,8 +38,8 @@ _NOT_READING = re.compile(r"--output|--ext-diff|--pre\b|--hostname-bin|-delete|-
 class Line(NamedTuple):
     commands: tuple[Words, ...]
     """Its simple commands, or none when some part of the line cannot be analysed."""
-    suspects: tuple[Words, ...]
-    """Everything in it that may be a command."""
+    suspects: Sequence[Words] | None
+    """Everything in it that may be a command. None when it is too involved to tell, and so may be anything."""
 
 
 def is_shell(program: str) -> bool:
@@ -55,27 +57,74 @@ def display(argv: Sequence[str]) -> str:
 
 @lru_cache(maxsize=16)
 def analyse(argv: Words) -> Line:
-    script = script_of(argv)
-    return Line((argv,), tuple(_suspects(argv, 0))) if script is None else parse(script)
+    reader, script = _Reader(), script_of(argv)
+    try:
+        if script is not None:
+            return Line(reader.read(script, 0), reader.suspects)
+        reader.suspect(argv, 0)
+        return Line((argv,), reader.suspects)
+    except _TooInvolved:
+        return Line((), None)
 
 
-def parse(script: str, depth: int = 0) -> Line:
-    root = _parser().parse(script.encode()).root_node
-    plain = not root.has_error and _PLAIN_TEXT.fullmatch(script) is not None
-    commands: list[Words] = []
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        pending += reversed(node.children)
-        plain &= node.type in _PLAIN
-        if node.type == "file_redirect":
-            plain &= _HARMLESS_REDIRECT.fullmatch(_text(node)) is not None
-        elif node.type == "command":
-            plain &= "\n" not in re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", "", _text(node))
-            words = [child for child in node.children if child.type not in ("variable_assignment", "file_redirect")]
-            commands.append(tuple(_unquote(_text(word)) for word in words))
-    suspects = tuple(suspect for command in commands for suspect in _suspects(command, depth))
-    return Line(tuple(commands) if plain else (), suspects)
+def parse(script: str) -> Line:
+    return analyse(("sh", "-c", script))
+
+
+class _TooInvolved(Exception):
+    pass
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.suspects: list[Words] = []
+        self._budget = _MAX_WORK
+
+    def read(self, script: str, depth: int) -> tuple[Words, ...]:
+        source = script.encode(errors="replace")
+        self._spend(len(source) + 1000 + _MAX_WORK * (depth > _MAX_NESTING))
+
+        def text(node: "Node") -> str:
+            self._spend(node.end_byte - node.start_byte)
+            return source[node.start_byte : node.end_byte].decode(errors="replace")
+
+        # The parser is C code that has crashed on wide characters, so it sees only their places.
+        root = _parser().parse(source.translate(_ASCII_ONLY)).root_node
+        plain = not root.has_error and _PLAIN_TEXT.fullmatch(script) is not None
+        commands: list[Words] = []
+        pending = [root]
+        while pending:
+            node = pending.pop()
+            pending += reversed(node.children)
+            plain &= node.type in _PLAIN
+            if node.type == "command":
+                plain &= "\n" not in _QUOTED.sub("", text(node))
+                words = [child for child in node.children if child.type not in ("variable_assignment", "file_redirect")]
+                commands.append(tuple(_unquote(text(word)) for word in words))
+            elif node.type == "file_redirect":
+                plain &= _HARMLESS_REDIRECT.fullmatch(text(node)) is not None
+                if commands:  # In `git 2>&1 push`, the parser files `push` under the redirection.
+                    commands[-1] += tuple(_unquote(text(w)) for w in node.children_by_field_name("destination")[1:])
+        for command in commands:
+            self.suspect(command, depth)
+        return tuple(commands) if plain else ()
+
+    def suspect(self, command: Words, depth: int) -> None:
+        program = posixpath.basename(command[0]) if command else ""
+        self.suspects.append(command)
+        if program == "eval":
+            self.read(" ".join(command[1:]), depth + 1)
+        elif program in _WRAPPERS or is_shell(program):
+            for start, word in enumerate(command[1:], 1):
+                self._spend(len(command))
+                self.suspects.append(command[start:])
+                if re.search(r"[\s;&|(]", word):
+                    self.read(word, depth + 1)
+
+    def _spend(self, work: int) -> None:
+        self._budget -= work
+        if self._budget < 0:
+            raise _TooInvolved
 
 
 def starts_with(command: Words, prefix: Words) -> bool:
@@ -106,22 +155,10 @@ def only_reads(command: Words) -> bool:
     return is_inert(command) or (_READERS.fullmatch(text) is not None and not _NOT_READING.search(text))
 
 
-def _suspects(command: Words, depth: int) -> Iterator[Words]:
-    wrapped = bool(command) and posixpath.basename(command[0]) in _WRAPPERS
-    for start in range(min(len(command), _MAX_WRAPPED_WORDS if wrapped else 1)):
-        words = command[start:]
-        yield words
-        if depth < _MAX_NESTING and (words[0] == "eval" or is_shell(posixpath.basename(words[0]))):
-            yield from parse(" ".join(word for word in words[1:] if not word.startswith("-")), depth + 1).suspects
-            return
-
-
-def _text(node: "Node") -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
 def _unquote(word: str) -> str:
     try:
+        if word.startswith("$'"):
+            return word[2:-1].encode().decode("unicode_escape") if "\\" in word else word[2:-1]
         return " ".join(shlex.split(word)) if re.search(r"""['"\\]""", word) else word
     except ValueError:
         return word

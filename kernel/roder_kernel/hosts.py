@@ -15,7 +15,8 @@ def canonical_host(host: str) -> str:
     """One spelling for each name or address. Raises ValueError for anything else."""
     host = host.lower().removesuffix(".")
     if ":" in host or re.search(r"(^|\.)([0-9]+|0x[0-9a-f]*)$", host):  # Resolvers read `0x7f.1` as an address.
-        return str(ipaddress.ip_address(host))
+        address = ipaddress.ip_address(host)
+        return str(getattr(address, "ipv4_mapped", None) or address)
     if len(host) > 253 or not _NAME.fullmatch(host):
         raise ValueError(f"{host!r} is not a host name")
     return host

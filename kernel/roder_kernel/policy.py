@@ -6,6 +6,7 @@ ask rules; allow rules; the mode's table. Bypass answers what would be asked, an
 
 import json
 import posixpath
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -103,8 +104,9 @@ class Policy:
     def _command(self, effect: Effect, rule: str) -> Decision:
         commands = command_line.analyse(effect.argv).commands
         if effect.typed is not None and any(command_line.is_shell(command[0]) for command in commands):
-            # Typing into a shell starts commands. A line sent in pieces cannot be read.
-            commands = command_line.parse(effect.typed).commands if effect.typed.endswith("\n") else ()
+            # Typing into a shell starts commands. A line sent in pieces, or edited as it is typed, cannot be read.
+            whole = effect.typed.endswith("\n") and not re.search(r"[\x00-\x09\x0b-\x1f\x7f!^]", effect.typed)
+            commands = command_line.parse(effect.typed).commands if whole else ()
         rules = [rule for rule in self.rules.allow if rule.kind == "process"]
         used = [r for r in rules if not r.words or any(command_line.starts_with(c, r.words) for c in commands)]
         left = [c for c in commands if not any(command_line.starts_with(c, r.words) for r in used)]

@@ -1,5 +1,6 @@
 """The user's `KIND:PATTERN` rules."""
 
+import contextlib
 import fnmatch
 import os
 import re
@@ -11,6 +12,7 @@ from roder_kernel import command_line
 from roder_kernel.effects import Effect, Kind
 from roder_kernel.errors import ConfigError
 from roder_kernel.hosts import HostPattern, is_public, split_endpoint
+from roder_kernel.links import follow, real_path
 from roder_kernel.paths import PathPattern, within
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -39,9 +41,7 @@ class Rule:
             path = PathPattern.parse(self.pattern, workspace, home, anywhere=anywhere)
             if not anywhere and path.prefixes == ("/",):
                 raise ValueError("name a folder, not the whole file system")
-            # The user's links (a linked ~/data) are followed. The workspace's are not trusted to widen a rule.
-            followed = [p if within(p, workspace) and not anywhere else os.path.realpath(p) for p in path.prefixes]
-            self.path = path.starting_from(list(dict.fromkeys([*path.prefixes, *followed])))
+            self.path = path
             self.path.matches("/")
         elif self.kind == "network":
             self.host = HostPattern.parse(self.pattern)
@@ -59,7 +59,9 @@ class Rule:
             return self.path.matches(effect.target) or (effect.alias is not None and self.path.matches(effect.alias))
         if self.kind == "process":
             line = command_line.analyse(effect.argv) if effect.typed is None else command_line.parse(effect.typed)
-            return not self.words or any(command_line.resembles(suspect, self.words) for suspect in line.suspects)
+            if not self.words or line.suspects is None:
+                return True
+            return any(command_line.resembles(suspect, self.words) for suspect in line.suspects)
         return self._matches_name(effect)
 
     def permits(self, effect: Effect) -> bool:
@@ -82,8 +84,33 @@ class Rules:
         self, workspace: str, home: str, allow: Sequence[str] = (), ask: Sequence[str] = (), deny: Sequence[str] = ()
     ) -> None:
         self.allow = [Rule(text, workspace, home) for text in allow]
-        named = [prefix for rule in self.allow if rule.kind.startswith("fs_") for prefix in rule.path.prefixes]
+        files = [rule for rule in self.allow if rule.kind.startswith("fs_")]
+        written = [prefix for rule in files if rule.kind == "fs_write" for prefix in rule.path.prefixes]
+        self.writable = [workspace, *written, *filter(None, map(real_path, written))]
+        """Where a command may have planted a link."""
+        for rule in files:
+            _follow_links(rule, self.writable)
+        named = [prefix for rule in files for prefix in rule.path.prefixes]
         self.roots = list(dict.fromkeys([workspace, *(path for path in named if not within(path, workspace))]))
         """The workspace, and the places outside it that the user has opened."""
         self.ask = [Rule(text, workspace, home, anywhere=self.roots) for text in ask]
         self.deny = [Rule(text, workspace, home, anywhere=self.roots) for text in deny]
+        for rule in (*self.ask, *self.deny):
+            if rule.kind.startswith("fs_"):
+                _follow_links(rule, ())
+
+
+def planted(links: Sequence[str], writable: Sequence[str]) -> list[str]:
+    """The links that a command could have made, or could replace."""
+    return [link for link in links if any(within(os.path.dirname(link), folder) for folder in writable)]
+
+
+def _follow_links(rule: Rule, writable: Sequence[str]) -> None:
+    """A rule covers where the user's own links lead, as with a linked ~/data. No other link may widen it."""
+    prefixes = list(rule.path.prefixes)
+    for prefix in rule.path.prefixes:
+        with contextlib.suppress(OSError):
+            real, links = follow(prefix)
+            if real not in prefixes and real != "/" and not planted(links, writable):
+                prefixes.append(real)
+    rule.path = rule.path.starting_from(prefixes)

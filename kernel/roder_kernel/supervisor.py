@@ -165,8 +165,8 @@ async def _serve(call: Call, request: Request, frame: Frame) -> object:
         raise Denied(f"denied: {frame.operation} is refused by {rule}.", rule)
     try:
         return await request.handler(call, message)
-    except OSError as error:  # Such as a folder that went away while a path was being resolved.
-        raise Failed(f"{frame.operation} failed: {error.strerror}") from None
+    except (OSError, UnicodeError, RecursionError) as error:  # The workspace can hold anything, and change at any time.
+        raise Failed(f"{frame.operation} failed: {error}") from None
 
 
 def _failure(extension: Extension, guest: _Guest, violation: Violation) -> CallFailed:

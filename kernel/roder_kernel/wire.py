@@ -43,7 +43,10 @@ class Wire:
         self._limit = self._left = seconds
 
     async def send(self, call: int, operation: str, body: object) -> None:
-        payload = msgspec.msgpack.encode((call, operation, body))
+        try:
+            payload = msgspec.msgpack.encode((call, operation, body))
+        except UnicodeEncodeError:
+            raise Failed("the answer holds a name that is not valid UTF-8", "invalid") from None
         if len(payload) > MAX_FRAME_BYTES:
             raise Failed(f"a message of {len(payload)} bytes is over the limit of 64 MiB", "too_large")
         rest = memoryview(len(payload).to_bytes(4, "big") + payload)

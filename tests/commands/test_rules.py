@@ -174,7 +174,8 @@ def test_a_session_is_stopped_when_its_mask_falls_off(roder):
     roder.write(".env", "old")
 
     def save_as_editors_do(_):
-        roder.write("new", TOKEN).rename(roder.workspace / ".env")
+        for _ in range(2):  # The second file may be given the first one's inode number.
+            roder.write("new", TOKEN).rename(roder.workspace / ".env")
         return call("write_stdin", session_id=1, chars="cat .env\n")
 
     result = roder.play(call("exec_command", cmd="bash", yield_time_ms=500), save_as_editors_do).results[1]

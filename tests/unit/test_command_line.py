@@ -45,6 +45,7 @@ def test_lines_that_cannot_be_analysed(line):
             "A=1 git push",
         ),
         *("env A=1 timeout 5 git push", "bash -c 'git push'", "eval git push", "if x; then 'git' pu\\sh; fi"),
+        *("bash -euo pipefail -c 'git push'", "git 2>&1 push", "git $'push'", "git $'\\x70ush'", "env -S 'git push'"),
         "xargs sh -c \"sh -c 'git push'\"",
     ],
 )

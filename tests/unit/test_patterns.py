@@ -109,6 +109,10 @@ def test_a_private_address_is_private_in_every_wrapping(address):
             canonical_host(spelling)
 
 
+def test_a_mapped_address_meets_the_rules_for_the_plain_one():
+    assert canonical_host("::FFFF:192.0.2.1") == "192.0.2.1"
+
+
 def test_public_and_other_hosts():
     assert all(map(is_public, ["example.com", "93.184.216.34", "2606:2800:220:1::1"]))
     assert not any(map(is_public, ["localhost", "a.localhost", "::1", "::", "fe80::1", "fd00::1", "224.0.0.1"]))

@@ -12,6 +12,7 @@ from roder_brokers import changes
 from roder_brokers.beneath import Tree
 from roder_brokers.tree_index import TreeIndex
 from roder_kernel.events import ChangeIntended, PlannedChange
+from roder_kernel.links import follow
 from roder_kernel.paths import PathPattern
 from support.outside import snapshot
 
@@ -38,6 +39,21 @@ async def test_the_index_follows_any_changes(tmp_path, seed):
                 with contextlib.suppress(OSError):
                     action()
             assert await index.paths() == set(map(str, tmp_path.rglob(".env")))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_following_links_agrees_with_linux(tmp_path, seed):
+    chance = random.Random(seed)
+
+    def path():
+        return "/".join(chance.choices(["a", "b", "c", "d", "..", ".", ""], k=chance.randint(1, 3))).lstrip("/") or "."
+
+    root = tmp_path / "x/y/z"
+    (root / "a/a").mkdir(parents=True)
+    for link in ("b", "c", "a/b", "a/d", "a/a/c"):
+        (root / link).symlink_to(chance.choice([path(), f"{root}/{path()}"]))
+    existing = [asked for asked in (f"{root}/{path()}" for _ in range(300)) if os.path.exists(asked)]
+    assert existing and all(follow(asked).real == os.path.realpath(asked, strict=True) for asked in existing)
 
 
 class Crash(BaseException):
