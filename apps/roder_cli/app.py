@@ -95,5 +95,6 @@ def run(arguments: list[str]) -> int:
     except (typer.TyperException, typer.Abort) as error:
         from roder_cli.terminal import complain
 
-        complain(f"{getattr(error, 'format_message', lambda: 'interrupted')()} See `roder --help`.")
+        message = getattr(error, "format_message", lambda: "interrupted")()
+        complain(f"{message.rstrip('.')}. See `roder --help`.")
         return 1

@@ -27,7 +27,7 @@ The tools, policy and sandboxes are real, and work in a scratch folder."""
 _CLOSING = """\
 [bold]Connect a real model[/]
   export OPENAI_API_KEY=...
-  roder --mode accept_edits exec -m openai/MODEL "Fix the failing test"
+  roder --yolo exec -m openai/MODEL "Fix the failing test"
 
 Or name any OpenAI-compatible server in ~/.roder/config.toml:
   provider = "local"
@@ -62,7 +62,7 @@ class _Demo:
             (self._project / file.stem).write_bytes(file.read_bytes())
 
     def fix(self) -> bool:
-        self._heading("1. Fix a failing test", "accept_edits mode; `python3 -m unittest` is allowed")
+        self._heading("1. Fix a failing test", "accept-edits mode; `python3 -m unittest` is allowed")
         before = (self._project / "bill.py").read_bytes()
         turn = self._run("accept_edits", "demo-fix", "A test fails. Find out why and fix it.")
         return turn.completed and self._verify(

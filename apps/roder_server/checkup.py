@@ -1,6 +1,7 @@
 """`roder doctor`'s checks. Each one tries the thing itself; the last ones run real tools in a scratch workspace."""
 
 import json
+import os
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from roder_server import providers
 from roder_server.advice import fix_for, install_command
 from roder_server.runtime import Runtime
 from roder_server.setup import Setup
+from roder_server.store import nearest_folder
 
 _FETCH = "exec 3<>/dev/tcp/127.0.0.1/3128; printf 'hello\\r\\n\\r\\n' >&3; cat <&3"
 _TRIALS = (
@@ -40,7 +42,10 @@ async def examine(cwd: str, environ: Mapping[str, str], config_dir: str | None) 
         (workspace / "probe.txt").write_text("needle\n")
         (workspace / ".env").write_text("MADE_UP=1\n")
         try:
-            chosen = Setup(str(workspace), environ, config_dir=config_dir).select(None)
+            users = Setup(str(workspace), environ, config_dir=config_dir)
+            if not os.access(nearest_folder(users.config_dir / "threads"), os.W_OK):
+                yield Finding("keep threads", f"{users.config_dir} is not writable", "pass another --config-dir")
+            chosen = users.select(None)
             scripted = " (scripted; no real model is configured)" if chosen.provider == providers.MOCK else ""
             yield Finding(f"read the config: the model is {chosen.label}{scripted}")
         except RoderError as error:

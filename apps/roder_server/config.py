@@ -116,6 +116,8 @@ def _tidy(table: dict[str, Any], where: tuple[str, ...]) -> dict[str, Any]:
             raise ValueError(f"`{'.'.join([*where, key])}` is set twice")
         if key in ("allow", "ask", "deny") and isinstance(value, list) and where != ("policy",):
             raise ValueError(f"`{'.'.join([*where, written])}` would have no effect: rules belong under [policy]")
+        if key == "mode" and not where:
+            raise ValueError("`mode` would have no effect: set `default` under [policy_modes]")
         if isinstance(value, dict) and len(where) < 2:
             value = _tidy(value, (*where, key))
         tidy[key] = value.strip().lower() if key in ("dialect", "edit_tool") and isinstance(value, str) else value

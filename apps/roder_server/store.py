@@ -1,12 +1,17 @@
 """Where threads are kept: `<config dir>/threads/<id>/events.jsonl`."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from roder_kernel.errors import JournalError
 from roder_kernel.events import ThreadStarted
 from roder_kernel.journal import FileJournal, read_record
+
+
+def nearest_folder(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if os.path.exists(folder))
 
 
 class ThreadStore:
@@ -17,6 +22,8 @@ class ThreadStore:
         return self._path(thread_id).is_file()
 
     def open(self, thread_id: str) -> FileJournal:
+        if not os.access(nearest_folder(self._root), os.W_OK):
+            raise JournalError(f"cannot keep a thread in {self._root}: pass another --config-dir, or --ephemeral")
         return FileJournal(self._root / thread_id)
 
     def workspace_of(self, thread_id: str) -> str | None:

@@ -1,5 +1,6 @@
 """Builds and starts the sandbox of one permitted command."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -26,6 +27,7 @@ from roder_kernel.effects import Effect
 from roder_kernel.gate import Call
 from roder_kernel.hosts import LOOPBACK, HostPattern
 from roder_kernel.links import real_path
+from roder_kernel.paths import within
 
 
 class CommandSettings(NamedTuple):
@@ -110,12 +112,9 @@ class Commands:
                 if cache:
                     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
                 linked = git_layout.linked_worktree(workspace.tree, workspace.root)
-                links = {root: real for root in policy.rules.roots if (real := real_path(root) or root) != root}
-                places = [
-                    *(root for root in policy.rules.roots if root not in links),
-                    *sockets,
-                    *([linked.common] if linked else []),
-                ]
+                _make_output_folders(call)
+                roots = [root for root in policy.rules.roots if real_path(root) == root]
+                places = [*roots, *sockets, *([linked.common] if linked else [])]
                 enclave = Enclave(workspace.launcher, call)
                 with root_layout(
                     system=self.surroundings.system,
@@ -123,7 +122,7 @@ class Commands:
                     home=policy.home,
                     cache=str(cache) if cache else None,
                     places=list(filter(os.path.exists, places)),
-                    links=links,
+                    links=self.surroundings.links(),
                     hidden=policy.sealed,
                     size=self._limits["tmp_mb"] << 20,
                 ) as layout:
@@ -152,6 +151,20 @@ class Commands:
 
 def _may_run_git(argv: Sequence[str]) -> bool:
     return re.search(rf"(?<![\w.-])({'|'.join(profile('command').git_writers)})\b", " ".join(argv)) is not None
+
+
+def _make_output_folders(call: Call) -> None:
+    """A folder that is not there cannot be mounted, and what was written to it would be lost with the private home."""
+    policy = call.gate.policy
+    for rule in policy.rules.allow:
+        if rule.kind == "fs_write" and (rule.path.rest or rule.pattern.endswith(("/", "/**"))):
+            folder = rule.path.prefixes[-1]
+            missing = (
+                not within(folder, policy.workspace) and not os.path.lexists(folder) and real_path(folder) == folder
+            )
+            if missing and call.decide(Effect("fs_write", folder, from_command=True)).verdict == "allow":
+                with contextlib.suppress(OSError):
+                    os.makedirs(folder)
 
 
 def _local_ports(call: Call) -> list[int]:

@@ -88,8 +88,7 @@ class FilesystemBroker:
             for path, old, new in zip(paths, before, contents, strict=True)
         ]
         await self._commit(call, files, contents)
-        for path, new in zip(paths, contents, strict=True):
-            self._workspace.wrote(path, new.data or b"")
+        self._workspace.adopt(paths)
         return [self._relative(path) for path in paths]
 
     def recover(self, intent: ChangeIntended) -> bool:

@@ -4,45 +4,64 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from msgspec import structs
+
 from roder_brokers.profiles import profile
 from roder_brokers.view import Access, View
+from roder_brokers.workspace import ancestors
+from roder_kernel.effects import Effect
 from roder_kernel.gate import Call
+from roder_kernel.paths import normalise, within
 
-_REFUSAL = re.compile(r"(?im)^.*(?:permission denied|read-only file system|resource busy|EROFS|EACCES|EBUSY).*$")
+_REFUSAL = re.compile(r"(?i)permission denied|read-only file system|resource busy|EROFS|EACCES|EBUSY")
 _GIT = "`.git` is writable only for a command line that names `git` itself, and only if no hook or config is a link."
 _MAX_NOTES = 3
 
 
-def hints(call: Call, view: View, line: str, output: str, failed: bool, withheld: Iterable[str]) -> list[str]:
+def hints(call: Call, view: View, cwd: str, line: str, output: str, failed: bool, withheld: Iterable[str]) -> list[str]:
     ending = output[-8000:]
-    refusals = "\n".join(_REFUSAL.findall(ending))
-    notes = list(_guards_hit(call, view, refusals)) if refusals else []
-    if failed and not notes:
-        notes += (hint.text for hint in profile("command").hint if re.search(hint.output, ending))
-    wanted = set(
-        re.findall(r"\$\{?(\w+)", line) + (re.findall(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+", ending) if failed else [])
-    )
+    notes = []
+    for effect in list(dict.fromkeys(_guards_hit(view, cwd, line, ending)))[:_MAX_NOTES] if view.guards else ():
+        if effect is None:
+            notes.append(_GIT)
+        elif (decision := call.decide(effect)).verdict != "allow":
+            by_nobody = decision.verdict == "ask" and call.gate.approver is None
+            notes.append(str(call.refuse(effect, decision, "nobody" if by_nobody else "policy")))
+    if not notes:
+        for hint in profile("command").hint:
+            if re.search(hint.line, line) if hint.line else failed and re.search(hint.output, ending):
+                notes.append(hint.text)
+    wanted = set(re.findall(r"\$\{?(\w+)", line) + re.findall(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+", ending * failed))
     for name in sorted(wanted.intersection(withheld)) if wanted else ():
         notes.append(f'{name} is not passed to commands. The user can add "env:{name}" to [policy] allow.')
     return notes[:_MAX_NOTES]
 
 
-def _guards_hit(call: Call, view: View, refusals: str) -> Iterator[str]:
-    named = [
-        path for path in view.guards if re.search(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w-])", refusals)
-    ]
-    exact = [path for path in named if call.gate.policy.relative(path) in refusals]
-    for path in (exact or named)[:_MAX_NOTES]:
-        access, effect = view.mounts[path]
-        if effect is None:
-            continue
-        if path.endswith("/.git") and access is Access.READ and effect.protected:
-            if inner := re.search(r"\.git/(config|hooks/[\w.-]+)", refusals):
-                effect = type(effect)("fs_write", f"{path}/{inner[1]}", None, effect.protected, from_command=True)
-            else:
-                yield _GIT
+def _guards_hit(view: View, cwd: str, line: str, output: str) -> Iterator[Effect | None]:
+    """The refused effect behind each guard that the command met. None stands for a `.git` that is shut as a whole."""
+    for path in _paths(line, cwd):
+        if (guard := _guard_over(view, path)) and view.mounts[guard].access is Access.NONE:
+            yield from filter(None, [view.mounts[guard].refused])
+    for text in filter(_REFUSAL.search, output.splitlines()):
+        for path in _paths(text, cwd):
+            guard = _guard_over(view, path)
+            if guard is None and "busy" in text.lower() and path != cwd:  # A folder is held by what it holds.
+                guard = next((held for held in view.guards if within(held, path)), None)
+            if guard is None or (effect := view.mounts[guard].refused) is None:
                 continue
-        decision = call.decide(effect)
-        if decision.verdict != "allow":
-            by_nobody = decision.verdict == "ask" and call.gate.approver is None
-            yield str(call.refuse(effect, decision, "nobody" if by_nobody else "policy"))
+            repository, git, inner = path.partition("/.git/")
+            if not (git and effect.protected and view.mounts[guard].access is Access.READ):
+                yield effect
+            elif re.search("(?i)remove|delete", text):
+                yield structs.replace(effect, target=f"{repository}/.git")
+            else:
+                controls = not guard.endswith("/.git") or re.match("config$|hooks/", inner)
+                yield structs.replace(effect, target=path) if controls else None
+
+
+def _paths(text: str, cwd: str) -> list[str]:
+    return [normalise(os.path.join(cwd, word)) for word in re.findall(r"[\w./@+-]+", text[:2000])]
+
+
+def _guard_over(view: View, path: str) -> str | None:
+    return next((place for place in (path, *ancestors(path)) if place in view.guards), None)

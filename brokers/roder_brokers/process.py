@@ -126,6 +126,8 @@ class ProcessBroker:
         with anyio.move_on_after(MAX_WAIT_SECONDS if wait is None else min(wait, MAX_WAIT_SECONDS)):
             await (session.gone if again and session.lingering else session.exited).wait()
         await self._report_new_protected(call, running)
+        if not again:
+            self._workspace.adopt(path for path in running.protected if started.view.can_write(path))
         finished = session.exited.is_set() and not session.lingering
         if finished:
             self._running.pop(running.number, None)
@@ -140,7 +142,7 @@ class ProcessBroker:
         withheld = (name for name in around.environ if name not in started.variables and not around.is_secret(name))
         line = "" if again else command_line.display(running.argv)
         notes = [*running.notes, *started.enclave.proxy.denials]
-        notes += map(as_text, hints(call, started.view, line, output, bool(code) and not notes, withheld))
+        notes += map(as_text, hints(call, started.view, running.cwd, line, output, bool(code) and not notes, withheld))
         running.notes.clear()
         started.enclave.proxy.denials.clear()
         number, cwd = None if finished else running.number, self._workspace.policy.relative(running.cwd)

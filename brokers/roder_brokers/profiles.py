@@ -44,8 +44,9 @@ class Mount(_Entry, frozen=True):
 
 
 class Hint(_Entry, frozen=True):
-    output: str
     text: str
+    output: str = ""
+    line: str = ""
 
 
 class Profile(_Entry, frozen=True):
@@ -55,6 +56,7 @@ class Profile(_Entry, frozen=True):
     mount: list[Mount] = []
     limits: dict[str, int] = {}
     environment: dict[str, str] = {}
+    unless_opened: dict[str, str] = {}
     files: dict[str, str] = {}
     packages: list[str] = []
     inherit: list[str] = []

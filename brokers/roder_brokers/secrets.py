@@ -9,6 +9,7 @@ from roder_kernel.hosts import HostPattern
 REDACTED = b"[secret]"
 MIN_SCRUBBED_LENGTH = 8
 """Shorter values, such as the `x` that local servers accept as a key, would be found inside ordinary words."""
+PLACEHOLDERS = ("lm-studio", "not-needed", "placeholder", "sk-no-key-required")
 
 
 class SecretsBroker:
@@ -21,7 +22,7 @@ class SecretsBroker:
     def add(self, secret_id: str, value: str) -> None:
         """An extension's secret is `extension:ID:NAME`, and a provider's key `provider:ID`."""
         self._values[secret_id] = value
-        if len(value) >= MIN_SCRUBBED_LENGTH:
+        if len(value) >= MIN_SCRUBBED_LENGTH and value not in PLACEHOLDERS:
             escaped = json.dumps(value)[1:-1]
             forms = {form.encode(errors="replace") for form in (value, escaped, escaped.replace("/", "\\/"))}
             self._needles = sorted(forms.union(self._needles), key=len, reverse=True)

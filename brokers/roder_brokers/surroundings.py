@@ -17,11 +17,13 @@ from roder_brokers.secrets import SecretsBroker
 from roder_kernel.effects import Effect
 from roder_kernel.errors import SandboxError
 from roder_kernel.gate import Call
+from roder_kernel.links import follow
 from roder_kernel.paths import normalise, within
 from roder_kernel.policy import Policy
 
 GIT_IGNORE = "/etc/roder/gitignore"
 SSH_AGENT = "ssh-agent"
+_SYSTEM_BIN = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 
 
 class Surroundings:
@@ -38,7 +40,26 @@ class Surroundings:
         """The folders shown read-only to every command."""
         paths = [*self._profile.mounted(self._home, self.environ), *_installation(f"{sys.base_prefix}/bin")]
         paths += (path for folder in self._path if self._may_show(folder) for path in _installation(folder))
+        shown = outermost(filter(self._may_show, paths))
+        # A link on PATH, as pipx and many installers make, needs what it leads to.
+        for folder in (folder for folder in self._path if self._may_show(folder) and folder not in _SYSTEM_BIN):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for program in (os.path.realpath(entry) for entry in entries if entry.is_symlink() and entry.is_file()):
+                    if not any(within(program, path) for path in shown) and os.access(program, os.X_OK):
+                        beside = os.path.dirname(program)
+                        paths += _installation(beside) if beside.endswith("/bin") else [program]
         return outermost(filter(self._may_show, paths))
+
+    def links(self) -> dict[str, str]:
+        """The user's own links on the way to the workspace, the home and opened folders. A venv may spell them out."""
+        roots = self._policy.rules.roots
+        found: dict[str, str] = {}
+        for path in (self.environ.get("PWD", "/"), self.environ.get("HOME", "/"), *roots):
+            with contextlib.suppress(OSError):
+                real, links = follow(path)
+                if real in (*roots, self._home):
+                    found |= {link: follow(link).real for link in links}
+        return found
 
     @cached_property
     def _path(self) -> list[str]:
@@ -57,8 +78,13 @@ class Surroundings:
         proxy = f"http://127.0.0.1:{PORT}"
         routes = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
         inherited = (name for pattern in self._profile.inherit for name in fnmatch.filter(self.environ, pattern))
+        opened = [
+            name
+            for name, folder in self._profile.unless_opened.items()
+            if any(within(root, self._expand(folder)) for root in self._policy.rules.roots[1:])
+        ]
         return {
-            **{name: re.sub("^~", lambda _: self._home, value) for name, value in self._profile.environment.items()},
+            **{name: self._expand(value) for name, value in self._profile.environment.items() if name not in opened},
             **{name: self.environ[name] for name in inherited},
             **routes,
             **{name.upper(): value for name, value in routes.items()},
@@ -80,7 +106,7 @@ class Surroundings:
         """By the socket's real path."""
         sockets = {}
         for name in (rule.pattern for rule in self._policy.rules.allow if rule.kind == "socket"):
-            path = self.environ.get("SSH_AUTH_SOCK", "") if name == SSH_AGENT else re.sub("^~", self._home, name)
+            path = self.environ.get("SSH_AUTH_SOCK", "") if name == SSH_AGENT else self._expand(name)
             effect = Effect("socket", name)
             outside = path.startswith("/") and not within(path, self._policy.workspace)
             if outside and Path(path).is_socket() and call.decide(effect).verdict != "deny":
@@ -103,7 +129,10 @@ class Surroundings:
     @cached_property
     def git_ignore(self) -> str:
         default = f"{self.environ.get('XDG_CONFIG_HOME') or self._home + '/.config'}/git/ignore"
-        return _read(re.sub("^~", lambda _: self._home, self._user_git.get("core.excludesfile", default))) + "\n"
+        return _read(self._expand(self._user_git.get("core.excludesfile", default))) + "\n"
+
+    def _expand(self, text: str) -> str:
+        return self._home + text[1:] if text.startswith("~/") else text
 
     def _git_config(self) -> str:
         settings = {key: self._user_git[key] for key in self._profile.git_settings if key in self._user_git}

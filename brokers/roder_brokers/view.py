@@ -120,6 +120,9 @@ class View:
         if root not in self.mounts and root in tops:
             arguments.add("--remount-ro", root)
 
+    def can_write(self, path: str) -> bool:
+        return path not in self.guards and self._writable(path)
+
     def git_ignores(self) -> str:
         """Hidden secrets look like comments, which `git add -A` must not stage."""
         names = [os.path.basename(path) for path, entry in self.mounts.items() if self._is_soft(path, entry)]

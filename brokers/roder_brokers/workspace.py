@@ -48,7 +48,7 @@ class Workspace:
         ]
         self.staged_names: set[str] = set()
         """Secret-looking files whose name is in git's index, whatever their content."""
-        self._tracked: set[str] = set()
+        self._readable: set[str] = set()
         self._examined: dict[str, bytes] = {}
 
     @cached_property
@@ -99,26 +99,27 @@ class Workspace:
         """
         by_repository: dict[str, dict[str, bytes]] = {}
         for path in paths:
-            if within(path, self.root) and self._secret_pattern(path, path):
+            if self._secret_pattern(path, path):
                 content = self.tree.peek(path)
-                inside = (folder for folder in ancestors(path) if within(folder, self.root))
-                repository = next((folder for folder in inside if os.path.exists(f"{folder}/.git")), None)
-                if repository and self._examined.get(path) != hashlib.sha256(content).digest():
-                    self._tracked.discard(path)
-                    by_repository.setdefault(repository, {})[path] = content
+                if self._examined.get(path) != hashlib.sha256(content).digest():
+                    self._readable.discard(path)
+                    inside = (folder for folder in ancestors(path) if within(folder, self.root))
+                    if repository := next((folder for folder in inside if os.path.exists(f"{folder}/.git")), None):
+                        by_repository.setdefault(repository, {})[path] = content
         for repository, contents in by_repository.items():
             blobs = await self._blobs(repository, list(contents))
+            self.staged_names.update(blobs)
             for path, content in contents.items():
                 self._examined[path] = hashlib.sha256(content).digest()
-                if path in blobs:
-                    self.staged_names.add(path)
-                    if path.endswith(tuple(protected_paths().templates)) or _is_blob(content, blobs[path]):
-                        self._tracked.add(path)
+                if path in blobs and _is_blob(content, blobs[path]):
+                    self._readable.add(path)
 
-    def wrote(self, path: str, content: bytes) -> None:
-        """A readable file stays readable after a tool has changed it: the tool knows the content already."""
-        if path in self._tracked:
-            self._examined[path] = hashlib.sha256(content).digest()
+    def adopt(self, paths: Iterable[str]) -> None:
+        """What a tool or command has just written is no secret from the model, for as long as it stays the same."""
+        for path in paths:
+            if self._secret_pattern(path, path) and (content := self.tree.peek(path)):
+                self._examined[path] = hashlib.sha256(content).digest()
+                self._readable.add(path)
 
     def referenced_by_git(self, repository: str) -> list[str]:
         paths = git_layout.referenced(self.tree, repository, self.policy.home)
@@ -136,10 +137,16 @@ class Workspace:
     def _read_protection(self, name: str, path: str) -> PathPattern | None:
         if dotfile := next((pattern for pattern in self._dotfiles if pattern.matches(name)), None):
             return dotfile
-        return None if path in self._tracked else self._secret_pattern(name, path)
+        return None if path in self._readable else self._secret_pattern(name, path)
 
     def _secret_pattern(self, name: str, path: str) -> PathPattern | None:
-        if not self._any_secret_name.fullmatch(os.path.basename(name)) or os.path.isdir(path):
+        if (
+            not self._any_secret_name.fullmatch(os.path.basename(name))
+            or os.path.isdir(path)
+            or not os.path.exists(path)
+        ):
+            return None
+        if name.endswith(tuple(protected_paths().templates)):
             return None
         if not set(self.policy.relative(name).split("/")).isdisjoint(protected_paths().third_party):
             return None

@@ -23,16 +23,36 @@ _WORDS = {"word", "number", "string", "raw_string", "concatenation"}
 _PLAIN = _STRUCTURE | _WORDS | {"string_content", "file_descriptor", "&&", "||", ";", "|", '"', "$", ">", ">&", "&>"}
 _HARMLESS_REDIRECT = re.compile(r"[12&]?> ?/dev/null|[12]?>&[12]")
 # Outside quotes, bash and the parser may disagree on anything beyond these characters.
-_PLAIN_TEXT = re.compile(r"""(?:[\w \t\n./:=@%+,*?~^|&;>-]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`]|\$(?="))*+")*+""")
-_WRAPPERS = {"env", "sudo", "command", "exec", "time", "timeout", "nice", "nohup", "setsid", "stdbuf", "xargs", "find"}
+_PLAIN_TEXT = re.compile(r"""(?:[\w \t\n./:=@%+,*?~^|&;>\[\]-]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`]|\$(?="))*+")*+""")
+_WRAPPERS = {
+    "env",
+    "sudo",
+    "command",
+    "coproc",
+    "exec",
+    "time",
+    "timeout",
+    "nice",
+    "nohup",
+    "setsid",
+    "stdbuf",
+    "xargs",
+    "find",
+}
 _MAX_NESTING = 4
 _MAX_WORK = 2**20
 _ASCII_ONLY = bytes(range(128)) + b"_" * 128
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+\"""")
 
 _INERT = {"cat", "cd", "cut", "echo", "grep", "head", "ls", "nl", "pwd", "stat", "tail", "tr", "true", "wc", "which"}
-_READERS = re.compile(r"(git (status|log|diff|show|blame|ls-files|rev-parse)|rg|find|sed -n [0-9,$]+p)( .*)?", re.S)
-_NOT_READING = re.compile(r"--output|--ext-diff|--pre\b|--hostname-bin|-delete|-exec|-ok|-fprint|-fls|--in-place")
+_READERS = re.compile(
+    r"(git( --no-pager| -C \S+)* (status|log|diff|show|blame|grep|ls-files|rev-parse|branch --show-current)"
+    r"|rg|find|sort|uniq|diff|printf|sed -n ([0-9,$]+p;?)+)( .*)?",
+    re.DOTALL,
+)
+_NOT_READING = re.compile(
+    r"--output|--ext-diff|--pre\b|--hostname-bin|-delete|-exec|-ok|-fprint|-fls|--in-place|^sort.* -o"
+)
 
 
 class Line(NamedTuple):
@@ -92,22 +112,24 @@ class _Reader:
         root = _parser().parse(source.translate(_ASCII_ONLY)).root_node
         plain = not root.has_error and _PLAIN_TEXT.fullmatch(script) is not None
         commands: list[Words] = []
-        pending = [root]
+        pending, covered = [root], 0
         while pending:
             node = pending.pop()
             pending += reversed(node.children)
             plain &= node.type in _PLAIN
+            if plain and not node.children:  # The parser must not have skipped anything.
+                plain, covered = not source[covered : node.start_byte].strip(), node.end_byte
             if node.type == "command":
-                plain &= "\n" not in _QUOTED.sub("", text(node))
                 words = [child for child in node.children if child.type not in ("variable_assignment", "file_redirect")]
                 commands.append(tuple(_unquote(text(word)) for word in words))
+                plain = plain and _splits_into(text(node), commands[-1])
             elif node.type == "file_redirect":
                 plain &= _HARMLESS_REDIRECT.fullmatch(text(node)) is not None
                 if commands:  # In `git 2>&1 push`, the parser files `push` under the redirection.
                     commands[-1] += tuple(_unquote(text(w)) for w in node.children_by_field_name("destination")[1:])
         for command in commands:
             self.suspect(command, depth)
-        return tuple(commands) if plain else ()
+        return tuple(commands) if plain and not source[covered:].strip() else ()
 
     def suspect(self, command: Words, depth: int) -> None:
         program = posixpath.basename(command[0]) if command else ""
@@ -144,6 +166,13 @@ def resembles(command: Words, prefix: Words) -> bool:
     return not wanted and all(word in command for word in prefix[1:])
 
 
+def likely_prefix(command: Words) -> Words:
+    """As much of a command as a rule for it would name: `git add`, `npm run build`, `python -m pytest`."""
+    if command[1:2] in (("run",), ("exec",), ("-m",)):
+        return command[:3]
+    return command if command[1:] and command[1].startswith("-") else command[:2]
+
+
 def is_inert(command: Words) -> bool:
     """No argument makes it write or start anything."""
     return command[0] in _INERT
@@ -153,6 +182,16 @@ def only_reads(command: Words) -> bool:
     """Plainly meant to read. The read-only mount that it runs on is what makes that so."""
     text = " ".join(command)
     return is_inert(command) or (_READERS.fullmatch(text) is not None and not _NOT_READING.search(text))
+
+
+def _splits_into(text: str, words: Words) -> bool:
+    """A second opinion on one simple command, since the parser and bash differ in odd corners."""
+    if not words or words[0] in ("time", "coproc") or re.search(r"[\n;&|>]", _QUOTED.sub("", text)):
+        return False
+    try:
+        return tuple(shlex.split(text)) == words
+    except ValueError:
+        return False
 
 
 def _unquote(word: str) -> str:

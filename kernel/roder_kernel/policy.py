@@ -93,7 +93,7 @@ class Policy:
             return Decision("ask", f'the ask rule "{asks[0].text}"', "remove it from [policy] ask, or pass --yolo")
         if allows or row is None:
             return Decision("allow", f'the allow rule "{allows[0].text}"')
-        table = Decision(_TABLE[row][_MODES.index(mode)], f"{mode} mode's rule for {row}")
+        table = Decision(_TABLE[row][_MODES.index(mode)], f"{mode.replace('_', '-')} mode's rule for {row}")
         if table.verdict == "allow":
             return table
         if effect.kind == "process":
@@ -117,7 +117,9 @@ class Policy:
         if not commands:
             fix = 'send plain commands joined by && or |, or add "process:*" to [policy] allow, or pass --yolo'
             return Decision("ask", f"{rule} that cannot be analysed", fix)
-        needed = [shlex.join(c[:3]) for c in [c for c in left if not command_line.is_inert(c)] or left]
+        needed = [
+            shlex.join(command_line.likely_prefix(c)) for c in [c for c in left if not command_line.is_inert(c)] or left
+        ]
         return Decision("ask", rule, f"{_add('process', needed)}, or pass --yolo")
 
     def _fix(self, effect: Effect) -> str:
@@ -126,6 +128,10 @@ class Policy:
             target = host
         elif target.startswith("/") and within(target, self.home):
             target = posixpath.join("~", posixpath.relpath(target, self.home))
+        elif target.startswith("/tmp/"):
+            return (
+                f"{_add(effect.kind, [target])} (that is the host's /tmp; only a command can reach the commands' own)"
+            )
         return _add(effect.kind, [target])
 
 

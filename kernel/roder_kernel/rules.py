@@ -38,6 +38,8 @@ class Rule:
         if self.kind not in KINDS or not self.pattern or "\0" in self.pattern:
             raise ValueError(f"write KIND:PATTERN, where KIND is one of {', '.join(KINDS)}")
         if self.kind in ("fs_read", "fs_write"):
+            if self.pattern.startswith("$"):
+                raise ValueError("variables are not expanded; write ~/ for the home folder, or ./ before a name")
             path = PathPattern.parse(self.pattern, workspace, home, anywhere=anywhere)
             if not anywhere and path.prefixes == ("/",):
                 raise ValueError("name a folder, not the whole file system")

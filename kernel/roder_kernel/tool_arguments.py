@@ -10,6 +10,8 @@ MAX_DEPTH = 64
 
 def read_arguments(text: str) -> dict[str, Any]:
     """Nothing is `{}`, and a bare string is `{"input": ...}`. Raises ValueError for all else that is not an object."""
+    if "\n" in text.strip() and text.lstrip()[0] not in '{["':  # A patch, sent with no JSON around it.
+        return {"input": text}
     try:
         value = msgspec.json.decode(text.strip() or "{}")
     except (msgspec.DecodeError, RecursionError) as error:

@@ -95,6 +95,8 @@ def test_nested_repositories_and_submodules_are_guarded(repo):
     *refused, committed = repo.play(*(shell(f"git --version; echo >> {t}") for t in targets), shell(commit)).results
     assert all("Read-only file system" in result for result in refused)
     assert committed.startswith("Exit code: 0"), committed
+    repo.configure(allow=["fs_write:.git/modules/**"])
+    assert repo.play(shell("git submodule update")).results[0].startswith("Exit code: 0")
 
 
 def test_a_protected_path_that_appears_is_reported(roder):

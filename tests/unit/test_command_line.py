@@ -14,6 +14,7 @@ from roder_kernel.command_line import only_reads, parse, resembles
         ("git status && ls -l | wc", [("git", "status"), ("ls", "-l"), ("wc",)]),
         ("""pytest -k "a or b" 'c$d' 2>&1""", [("pytest", "-k", "a or b", "c$d")]),
         ('rg "a\\.b$" src 2>/dev/null\nls *.py', [("rg", "a\\.b$", "src"), ("ls", "*.py")]),
+        ("pytest t.py::test_a[1]", [("pytest", "t.py::test_a[1]")]),
         ("g'i't sta\"tus\"", [("git", "status")]),
     ],
 )
@@ -67,54 +68,27 @@ def test_the_read_only_list(line, reads):
 
 
 PIECES = [
-    "a",
-    "b",
-    "c1",
-    " ",
-    " ",
-    " ",
-    "\t",
-    "\n",
-    ";",
+    *"ab1  \t\n;|&'\"\\#$=-!%()`\r\xa0é,^@+[]",
     "&&",
     "||",
-    "|",
-    "&",
-    "'",
-    '"',
-    "\\",
-    "#",
-    "$",
-    "=",
-    "-",
-    "!",
-    "%",
-]
-PIECES += [
     "2>&1",
     ">/dev/null",
     "'x y'",
     '"x;y"',
-    "(",
-    ")",
-    "`",
     "a=",
-    "\r",
-    "\xa0",
-    "é",
-    ",",
-    "^",
-    "@",
-    "1",
-    "+",
-    ":x",
+    " ]",
+    ";b",
 ]
+PIECES += [" - ", "coproc ", "time "]
 LOG = 'command_not_found_handle() { local IFS=$\'\\1\'; printf "%s\\0" "$*" >&9; }; '
 LOG += 'exec 9>&1 >/dev/null; PATH=/none; eval "$1"'
 
 
 @settings(max_examples=3000)
 @given(st.lists(st.sampled_from(PIECES), max_size=9).map(lambda pieces: "a " + "".join(pieces)))
+@example("a ] ]")
+@example("a - 2>&1")
+@example("a;coproc b")
 @example("a\n\nb 'x'\"y\"")
 def test_bash_runs_no_command_that_the_reading_missed(line):
     if commands := parse(line).commands:

@@ -56,6 +56,8 @@ def test_files_as_people_save_them(tmp_path, content):
         (CLEAN.replace("http://", ""), "needs a base_url"),
         (CLEAN.replace("LOCAL_KEY", "sk-pasted-here"), "name of a variable, not its value$"),
         (CLEAN.replace("LOCAL_KEY", "UNSET"), "set the variable UNSET"),
+        ('mode = "plan"', "under \\[policy_modes"),
+        (CLEAN.replace("process:git push", "fs_read:$HOME/x"), "variables are not expanded"),
         ('model = "lonely"', "has no provider"),
         ("[sandbox]\nmemory_mb = -1", "sandbox.memory_mb"),
         ("a = " + "[" * 10_000, "nested too deeply"),

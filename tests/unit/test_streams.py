@@ -69,7 +69,9 @@ def test_any_frame_is_a_typed_message_or_a_violation(data):
         assert "malformed" in str(violation)
 
 
-@pytest.mark.parametrize(("text", "value"), [("", {}), (" \n", {}), ("null", {}), ('"x"', {"input": "x"})])
+@pytest.mark.parametrize(
+    ("text", "value"), [("", {}), (" \n", {}), ("null", {}), ('"x"', {"input": "x"}), ("a\nb", {"input": "a\nb"})]
+)
 def test_arguments_that_models_really_send(text, value):
     assert read_arguments(text) == value
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypedDict
 
-from roder_api import ABSENT, Change, Context, File, ToolError, ToolResult, tool
+from roder_api import ABSENT, Change, Context, Denied, File, ToolError, ToolResult, tool
 
 from .hunks import hunk_data
 from .known import is_known, note_written
@@ -23,7 +23,10 @@ class Replacement(TypedDict):
 @tool
 def write_file(ctx: Context, path: FilePath, content: str) -> ToolResult:
     """Create a file and its folders, or replace the whole of a file that you have read. For a part, use edit."""
-    file = read_if_present(ctx, path)
+    try:
+        file = read_if_present(ctx, path)
+    except Denied:  # The write is then refused too, and that refusal names the rule that is really needed.
+        file = None
     if file is None:
         data = encode(content)
         [written] = ctx.fs.apply([Change(path, data, ABSENT)])

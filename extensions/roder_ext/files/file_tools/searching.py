@@ -73,7 +73,7 @@ def grep(
         arguments,
         len(found.matches),
         rows_from,
-        empty=f"No match for `{query[:200]}` in {path}. Ignored, binary and over-2-MiB files were not searched.",
+        empty=f"No match for `{query[:200]}` in `{path}`. Ignored, binary and over-2-MiB files were not searched.",
         notes=lambda start, end: [capped] if found.truncated else [],
         data={"engine": "ripgrep", "retrieval_mode": "exact_text"},
     )
