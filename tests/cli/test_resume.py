@@ -1,13 +1,16 @@
 import json
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
+from roder_kernel.journal import FileJournal
+from roder_kernel.log import Log
 from support.harness import shell
 from support.model import call, http_error, say
-from support.outside import eventually, runs, unique_sleep
+from support.outside import eventually, runs, snapshot, unique_sleep
 
 
 def resume(roder, *which, prompt="again"):
@@ -92,6 +95,20 @@ def test_t1_any_one_line_can_be_lost(roder):
         assert f"damaged at line {place + 1}" in resume(roder, path.parent.name).stderr
 
 
+def test_a_patch_cut_short_by_a_crash_is_undone_on_resume(roder):
+    for name in "ab":
+        roder.write(name, "old\n")
+    before, installed = snapshot(roder.workspace), roder.command
+    crash = "import os; rename = os.rename; os.rename = lambda *a, **k: (rename(*a, **k), os._exit(9))"
+    roder.command = [sys.executable, "-c", f"{crash}; from roder_cli.main import main; main()"]
+    hunks = "".join(f"*** Update File: {name}\n-old\n+new\n" for name in "ab")
+    roder.model.script(call("apply_patch", patch=f"*** Begin Patch\n{hunks}*** End Patch"))
+    assert roder.run("--yolo", "exec", "go").code == 9
+    assert [(roder.workspace / name).read_text() for name in "ab"] == ["new\n", "old\n"]
+    roder.command = installed
+    assert "is now undone" in resume(roder).stderr and snapshot(roder.workspace) == before
+
+
 def test_images_never_leave_a_thread_unable_to_resume(roder):
     def images():
         return roder.model.requests[-1].raw.count(b"data:image/gif")
@@ -120,9 +137,6 @@ def test_an_ephemeral_thread_leaves_no_record(roder):
 
 def test_a_version_1_journal_opens_whole(roder):
     """The fixture's thread was recorded in /tmp/roder-fixture, so it is loaded here without the CLI's folder check."""
-    from roder_kernel.journal import FileJournal
-    from roder_kernel.log import Log
-
     folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/journal-v1", roder.root / "thread")
     journal = FileJournal(folder)
     history = Log(journal, lambda data: data, lambda *_: None).history

@@ -7,12 +7,13 @@ import os
 import anyio
 import pytest
 
+from roder_kernel import supervisor
 from roder_kernel.journal import FileJournal
 from roder_protocol.client import RpcError
 from support.embedded import conversation, extension
 from support.harness import shell
 from support.model import call, say
-from support.outside import eventually, runs, unique_sleep
+from support.outside import command_of, descendants, eventually, runs, unique_sleep
 
 pytestmark = pytest.mark.anyio
 
@@ -100,6 +101,18 @@ async def test_narrowing_the_mode_stops_sessions_and_voids_a_pending_yes(roder):
         assert "plan mode" in (await talk.finish())[1]
         await talk.request("thread/set_mode", mode="bypass")
         assert (await talk.play(shell("ls")))[2].endswith("(no output)")
+
+
+async def test_idle_guests_are_ended_and_come_back_when_needed(roder, monkeypatch):
+    def guests():
+        return [pid for pid in descendants(os.getpid()) if "/roder/boot.py" in command_of(pid)]
+
+    monkeypatch.setattr(supervisor, "IDLE_SECONDS", 1)
+    async with conversation(roder) as talk:
+        await talk.play(call("echo", text="one"))
+        assert guests()
+        await anyio.to_thread.run_sync(eventually, lambda: not guests())
+        assert await talk.play(call("echo", text="two")) == ["one", "two"]
 
 
 async def test_invariant_5_the_decision_is_stored_before_the_effect(roder):
