@@ -2,7 +2,6 @@
 
 import binascii
 import os
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,8 +68,9 @@ def _resumption(options: ExecOptions) -> tuple[str | None, list[str]]:
 
 
 def _prompt(words: list[str]) -> str:
-    piped = words == ["-"] or (not words and sys.stdin is not None and not sys.stdin.isatty())
-    data = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1) if piped else os.fsencode(" ".join(words))
+    piped = words == ["-"] or not (words or os.isatty(0))
+    with open(0, "rb", closefd=False) as stdin:
+        data = stdin.read(MAX_PROMPT_BYTES + 1) if piped else os.fsencode(" ".join(words))
     if len(data) > MAX_PROMPT_BYTES:
         raise RoderError("the prompt is over the limit of 4 MiB; put the material in a file for the agent to read")
     if not (text := data.decode("utf-8-sig", errors="replace").strip()):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import anyio
 
+from roder_cli.outlet import STDERR, STDOUT
 from roder_cli.reporters import Reporter
 from roder_protocol.client import INVALID_PARAMS, Client, RpcError
 from roder_server.server import embedded
@@ -30,12 +31,21 @@ def run_turn(setup: Setup, job: Job, reporter: Reporter) -> None:
                 gc.freeze()
                 gc.enable()
                 reporter.began(thread_id, turn_id)
-                group.start_soon(_interrupt_on, signals, client, thread_id)
+                group.start_soon(_interrupt_on, signals, client, thread_id, group.cancel_scope)
                 while reporter.status is None:
                     reporter.hear(await client.receive())
+                    await _catch_up()
                 group.cancel_scope.cancel()
 
     anyio.run(main)
+    reporter.status = reporter.status or "interrupted"
+
+
+async def _catch_up() -> None:
+    for outlet in (STDOUT, STDERR):
+        while outlet.backlog:
+            await anyio.wait_writable(outlet.fd)
+            outlet.drain(0)
 
 
 async def _thread(client: Client, job: Job, workspace: str) -> str:
@@ -47,7 +57,10 @@ async def _thread(client: Client, job: Job, workspace: str) -> str:
     return job.thread_id or str((await client.request("thread/start", {"ephemeral": job.ephemeral}))["thread"]["id"])
 
 
-async def _interrupt_on(signals: AsyncIterator[signal.Signals], client: Client, thread_id: str) -> None:
+async def _interrupt_on(
+    signals: AsyncIterator[signal.Signals], client: Client, thread_id: str, listening: anyio.CancelScope
+) -> None:
     async for _ in signals:
+        listening.deadline = min(listening.deadline, anyio.current_time() + 2)  # The reader may have stalled.
         with contextlib.suppress(RpcError):
             await client.request("turn/interrupt", {"threadId": thread_id})

@@ -10,6 +10,9 @@ def main() -> None:
         sys.exit("roder: its sandbox needs Linux. Use a Linux virtual machine or, on Windows, WSL2.")
     gc.disable()  # Imports make many objects and no garbage. A command that runs for long turns it back on.
     try:
+        while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:  # A closed standard stream would alias the next file.
+            continue
+        os.close(spare)
         _import_nothing_from(os.getcwd())
 
         from roder_cli.app import run

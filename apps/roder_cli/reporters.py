@@ -2,9 +2,9 @@
 
 import json
 import os
-import sys
 from typing import Any
 
+from roder_cli.outlet import STDERR, STDOUT
 from roder_cli.terminal import complain, inert, note, one_line
 from roder_protocol.client import Notification
 
@@ -27,7 +27,6 @@ class Reporter:
         self._turn_id = ""
         self._fixes: dict[str, None] = {}
         self._denied: set[str] = set()
-        self._stdout_closed = False
 
     def began(self, thread_id: str, turn_id: str) -> None:
         self._turn_id = turn_id
@@ -59,11 +58,13 @@ class Reporter:
                 note(f"  {one_line(fix, 500)}", "yellow")
         if self.status != "completed":
             complain(self._error or "the turn was interrupted")
-        return 0 if self.status == "completed" and not self._stdout_closed else 1
+        for outlet in (STDOUT, STDERR):
+            outlet.drain(1 if self.status == "interrupted" else None)
+        return 0 if self.status == "completed" and not STDOUT.closed else 1
 
     def _conclude(self) -> None:
         if self.status == "completed":
-            self._write(inert(self.answer).rstrip("\n") + "\n" if sys.stdout.isatty() else self.answer)
+            self._write(inert(self.answer).rstrip("\n") + "\n" if os.isatty(1) else self.answer)
 
     def _item(self, stage: str, item: dict[str, Any]) -> None:
         if item["type"] == "agentMessage" and stage == "completed":
@@ -89,12 +90,8 @@ class Reporter:
         note(f"  {one_line(line, 600)}", "red")
 
     def _write(self, text: str) -> None:
-        try:
-            sys.stdout.buffer.write(text.encode(errors="replace"))
-            sys.stdout.flush()
-        except OSError:  # The reader has gone. Python would complain again when it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            self._stdout_closed = True
+        STDOUT.write(text)
+        if STDOUT.closed:
             self.status = self.status or "interrupted"
 
 

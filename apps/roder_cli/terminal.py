@@ -2,9 +2,10 @@
 
 import os
 import re
-import sys
 
 import typer
+
+from roder_cli.outlet import STDERR
 
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _COLOUR = os.isatty(2) and not os.environ.get("NO_COLOR")
@@ -23,7 +24,7 @@ def one_line(text: str, width: int = 200) -> str:
 
 def note(text: str, colour: str | None = None) -> None:
     line = inert(text)
-    print(typer.style(line, colour, dim=colour is None) if _COLOUR else line, file=sys.stderr)
+    STDERR.write((typer.style(line, colour, dim=colour is None) if _COLOUR else line) + "\n")
 
 
 def complain(text: str) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
@@ -93,7 +94,7 @@ class Runtime:
             log.record(Warned(warning))
         return thread
 
-    async def make_turn(self, thread: Thread, message: UserMessage) -> Turn:
+    def make_turn(self, thread: Thread, message: UserMessage) -> Turn:
         config = self.setup.config
         configured = config.provider or config.model
         chosen = self.setup.select(self.setup.model or (None if configured else thread.log.history.last_model))
@@ -112,7 +113,7 @@ class Runtime:
             retry.provider_retry_backoff_factor,
         )
         tools = catalog.offered(self.tools, config, quirks)
-        prompt = await instructions(self.setup, thread)
+        prompt = partial(instructions, self.setup, thread)
         return Turn(thread, model, tools, prompt, message, retry.max_model_calls_per_turn)
 
     def _commands(self, *, keep_caches: bool) -> "Commands":

@@ -134,7 +134,7 @@ class AppServer:
                 return {"turnId": turn.id}
             if thread.id in self._turns:
                 await self._turns[thread.id][1].wait()
-            turn = await self._runtime.make_turn(thread, message)
+            turn = self._runtime.make_turn(thread, message)
             self._turns[thread.id] = turn, anyio.Event()
             self._runtime.tasks.start_soon(self._run, thread.id)
         return {"turnId": turn.id}

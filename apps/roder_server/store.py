@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from roder_kernel.errors import JournalError
-from roder_kernel.events import ThreadStarted
+from roder_kernel.events import ThreadStarted, TurnStarted
 from roder_kernel.journal import FileJournal, read_record
 
 
@@ -27,11 +27,12 @@ class ThreadStore:
         return FileJournal(self._root / thread_id)
 
     def workspace_of(self, thread_id: str) -> str | None:
-        """None when the first record cannot be read."""
+        """Each turn repeats it, so that one damaged line does not lose it."""
         with contextlib.suppress(OSError, JournalError), self._path(thread_id).open("rb") as file:
-            found = read_record(file.readline(2**16).rstrip(b"\n"))
-            if found and isinstance(found[0].event, ThreadStarted):
-                return found[0].event.workspace
+            for line in file:
+                found = read_record(line.rstrip(b"\n"))
+                if found and isinstance(found[0].event, ThreadStarted | TurnStarted):
+                    return found[0].event.workspace
         return None
 
     def newest_first(self) -> Iterator[tuple[str, float]]:

@@ -105,6 +105,6 @@ def _stage(parent: int, name: str, data: bytes, like: os.stat_result | None) -> 
 
 def _set_aside(parent: int, name: str, spare: str, *, keep: bool) -> None:
     if keep:
-        with contextlib.suppress(PermissionError):  # Some file systems have no hard links.
+        with contextlib.suppress(OSError):  # Some file systems have no hard links.
             return os.link(name, spare, src_dir_fd=parent, dst_dir_fd=parent, follow_symlinks=False)
     os.rename(name, spare, src_dir_fd=parent, dst_dir_fd=parent)

@@ -62,8 +62,7 @@ def root_layout(
     """
     scratch = ["--size", str(size), "--tmpfs"]
     steps: dict[str, list[str]] = {}
-    # The cache outlasts the thread, so the same goes for a toolchain that is mounted inside it.
-    for place in outermost([*places, *(path for path in system if within(path, f"{home}/.cache"))]):
+    for place in outermost(places):
         for folder in ancestors(place):
             shared = any(within(folder, top) for top in ("/tmp", "/var/tmp", "/dev/shm", home))
             if shared and not any(within(folder, path) for path in system):
@@ -79,7 +78,8 @@ def root_layout(
         top_link = os.path.dirname(path) == "/" and os.path.islink(path)
         steps[path] = ["--symlink", os.readlink(path)] if top_link else ["--ro-bind", path]
     steps |= {path: scratch for path in hidden if os.path.isdir(path) and any(within(path, s) for s in system)}
-    if cache and home != "/":
+    # Commands fill the cache, and it outlasts them: what they left there could lead a mount beneath it astray.
+    if cache and home != "/" and not any(within(path, f"{home}/.cache") for path in steps):
         steps[f"{home}/.cache"] = ["--bind", cache]
     arguments = Arguments("--dev-bind", "/", "/", "--size", str(2**24), "--tmpfs", ROOT)
     steps |= {path: ["--file", arguments.data(content)] for path, content in files.items()}

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from roder_brokers.beneath import Tree
-from roder_kernel.links import real_path
+from roder_kernel.links import follow, real_path
 from roder_kernel.paths import normalise, within
 
 CONTROL_FILES = ("config", "config.worktree", "commondir", "gitdir", "hooks")
 _PATH_SETTING = re.compile(r'(?i)(?<![\w.-])(hookspath|path)[ \t]*+=[ \t]*+"?([^"\r\n#;\0]{1,4096})')
 _MAX_FOLDERS = 5000
 _MAX_SETTINGS = 32
+_DATA = {"objects", "refs", "logs", "lfs", "rr-cache", "annex"}
 _EMPTY_CONFIG = b"# Held by Roder while a git command runs.\n"
 
 
@@ -45,7 +46,7 @@ def git_folders(top: str) -> list[str]:
             entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listing}
             if folder == top or False in (entries.get("config"), entries.get("commondir")):
                 found.append(folder)
-                skipped = entries.keys() - {"modules", "worktrees"} if folder == top else {"objects", "refs", "logs"}
+                skipped = entries.keys() - {"modules", "worktrees"} if folder == top else _DATA
                 entries = {name: entries[name] for name in entries.keys() - skipped}
             pending += (f"{folder}/{name}" for name, is_folder in entries.items() if is_folder)
     raise OSError(errno.E2BIG, f"{top} has too many folders under modules and worktrees to guard")
@@ -60,17 +61,25 @@ def referenced(tree: Tree, repository: str, home: str) -> Iterator[str]:
     common = _pointed(tree, own, "commondir") or own
     yield from (f"{folder}/{name}" for folder in {own, common} for name in CONTROL_FILES)
     configs = [f"{common}/config", f"{own}/config.worktree", f"{home}/.gitconfig", f"{home}/.config/git/config"]
+    hook_folders = [f"{common}/hooks"]
     for config in configs:
-        for key, value in _PATH_SETTING.findall(os.fsdecode(tree.peek(real_path(config) or config)))[:_MAX_SETTINGS]:
+        text = re.sub(r"(?m)^[ \t]*+[#;].*", "", os.fsdecode(tree.peek(real_path(config) or config)))
+        for key, value in _PATH_SETTING.findall(text)[:_MAX_SETTINGS]:
             hooks = key.lower() == "hookspath"
             value = re.sub("^~/", lambda _: f"{home}/", value.strip())
             path = normalise(os.path.join(repository if hooks else os.path.dirname(config), value))
             path = path.removesuffix("/_")  # Husky's `_` folder runs the scripts beside it.
             yield from {path, real_path(path) or path}
-            if not hooks and path not in configs and len(configs) < _MAX_SETTINGS:
+            if hooks:
+                hook_folders.append(path)
+            elif path not in configs and len(configs) < _MAX_SETTINGS:
                 configs.append(path)
-    with contextlib.suppress(OSError), os.scandir(f"{common}/hooks") as entries:
-        yield from filter(None, [real_path(f"{common}/hooks"), *(real_path(e.path) for e in entries if e.is_symlink())])
+    for folder in hook_folders:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            yield follow(folder).real
+            for hook in [entry.path for entry in entries if entry.is_symlink() and real_path(entry.path)]:
+                real, links = follow(hook)
+                yield from (real, *(link for link in links if within(link, repository)))
 
 
 def _pointed(tree: Tree, folder: str, name: str, prefix: str = "") -> str | None:

@@ -21,12 +21,19 @@ _MAX_NOTES = 3
 def hints(call: Call, view: View, cwd: str, line: str, output: str, failed: bool, withheld: Iterable[str]) -> list[str]:
     ending = output[-8000:]
     notes = []
-    for effect in list(dict.fromkeys(_guards_hit(view, cwd, line, ending)))[:_MAX_NOTES] if view.guards else ():
+    for effect in list(dict.fromkeys(_guards_hit(view, cwd, ending)))[:_MAX_NOTES] if view.guards else ():
         if effect is None:
             notes.append(_GIT)
         elif (decision := call.decide(effect)).verdict != "allow":
             by_nobody = decision.verdict == "ask" and call.gate.approver is None
             notes.append(str(call.refuse(effect, decision, "nobody" if by_nobody else "policy")))
+    if not notes:
+        # Not every program says why it failed, and a hidden secret file reads as a comment with no error at all.
+        for guard in dict.fromkeys(_guard_over(view, path) for path in _paths(line, cwd)):
+            if guard and (entry := view.mounts[guard]).access is Access.NONE and entry.refused:
+                name, decision = call.gate.policy.relative(guard), call.decide(entry.refused)
+                fix = f" To see it: {decision.fix}." if decision.fix else ""
+                notes.append(f"`{name}` is hidden from commands by {decision.rule}.{fix}")
     if not notes:
         for hint in profile("command").hint:
             if re.search(hint.line, line) if hint.line else failed and re.search(hint.output, ending):
@@ -37,11 +44,8 @@ def hints(call: Call, view: View, cwd: str, line: str, output: str, failed: bool
     return notes[:_MAX_NOTES]
 
 
-def _guards_hit(view: View, cwd: str, line: str, output: str) -> Iterator[Effect | None]:
+def _guards_hit(view: View, cwd: str, output: str) -> Iterator[Effect | None]:
     """The refused effect behind each guard that the command met. None stands for a `.git` that is shut as a whole."""
-    for path in _paths(line, cwd):
-        if (guard := _guard_over(view, path)) and view.mounts[guard].access is Access.NONE:
-            yield from filter(None, [view.mounts[guard].refused])
     for text in filter(_REFUSAL.search, output.splitlines()):
         for path in _paths(text, cwd):
             guard = _guard_over(view, path)

@@ -1,5 +1,6 @@
 """The process broker. Sessions belong to the thread, so they outlast the call and the guest that started them."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from functools import cached_property
@@ -125,9 +126,10 @@ class ProcessBroker:
         session, started = running.session, running.started
         with anyio.move_on_after(MAX_WAIT_SECONDS if wait is None else min(wait, MAX_WAIT_SECONDS)):
             await (session.gone if again and session.lingering else session.exited).wait()
+        earlier = running.protected - self._workspace.adopted
         await self._report_new_protected(call, running)
         if not again:
-            self._workspace.adopt(path for path in running.protected if started.view.can_write(path))
+            self._workspace.adopt(filter(started.view.can_write, running.protected - earlier))
         finished = session.exited.is_set() and not session.lingering
         if finished:
             self._running.pop(running.number, None)
@@ -160,7 +162,9 @@ class ProcessBroker:
         workspace = self._workspace
         paths = await workspace.index.paths()
         for top in [path for path in paths if path.endswith("/.git")]:
-            paths.update(git_layout.git_folders(top), filter(os.path.lexists, workspace.referenced_by_git(top[:-5])))
+            paths.update(filter(os.path.lexists, workspace.referenced_by_git(top[:-5])))
+            with contextlib.suppress(OSError):  # Too many to list. A command that may write to them is then refused.
+                paths.update(git_layout.git_folders(top))
         return paths
 
     async def _report_new_protected(self, call: Call, running: _Running) -> None:

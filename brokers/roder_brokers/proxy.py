@@ -1,6 +1,7 @@
 """The ways in and out of a command's private network: an HTTP proxy, granted local ports and published ports."""
 
 import contextlib
+import math
 import re
 import socket
 from collections.abc import Awaitable, Callable
@@ -17,10 +18,12 @@ from roder_kernel.gate import Call
 
 PORT = 3128
 MAX_CONNECTIONS = 128
+HALF_OPEN_SECONDS = 30
+"""How long one side may stay silent after the other has finished."""
 MAX_REFUSALS = 200
 _MAX_HEAD_BYTES = 2**16
 _DROPPED = (
-    *(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream),
+    *(OSError, ValueError, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream),
     *(anyio.IncompleteRead, anyio.DelimiterNotFound, Denied, Failed, RoderError),
 )
 
@@ -45,10 +48,16 @@ async def serve(listening: socket.socket, handler: Callable[[SocketStream], Awai
 
 
 async def relay(client: SocketStream, server: SocketStream, received: ByteReceiveStream | None = None) -> None:
+    def linger() -> None:
+        group.cancel_scope.deadline = anyio.current_time() + HALF_OPEN_SECONDS
+
     async def copy(source: ByteReceiveStream, sink: SocketStream) -> None:
         try:
             async for chunk in source:
                 await sink.send(chunk)
+                if group.cancel_scope.deadline < math.inf:
+                    linger()
+            linger()
             await sink.send_eof()
         except _DROPPED:
             group.cancel_scope.cancel()

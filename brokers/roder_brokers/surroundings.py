@@ -41,13 +41,15 @@ class Surroundings:
         paths = [*self._profile.mounted(self._home, self.environ), *_installation(f"{sys.base_prefix}/bin")]
         paths += (path for folder in self._path if self._may_show(folder) for path in _installation(folder))
         shown = outermost(filter(self._may_show, paths))
-        # A link on PATH, as pipx and many installers make, needs what it leads to.
+        # A link on PATH, as pipx and many installers make, needs the program or the virtualenv that it leads to.
         for folder in (folder for folder in self._path if self._may_show(folder) and folder not in _SYSTEM_BIN):
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 for program in (os.path.realpath(entry) for entry in entries if entry.is_symlink() and entry.is_file()):
                     if not any(within(program, path) for path in shown) and os.access(program, os.X_OK):
                         beside = os.path.dirname(program)
-                        paths += _installation(beside) if beside.endswith("/bin") else [program]
+                        paths += [os.path.dirname(beside)] if _is_environment(os.path.dirname(beside)) else [program]
+        for link, real in self.links().items():  # Those links are made inside too, so nothing is mounted through them.
+            paths = [real + path[len(link) :] if within(path, link) else path for path in paths]
         return outermost(filter(self._may_show, paths))
 
     def links(self) -> dict[str, str]:
@@ -159,12 +161,16 @@ class Surroundings:
 def _installation(folder: str) -> list[str]:
     """A folder on PATH, and what its programs need beside it."""
     parent, name = os.path.split(folder)
-    if name == "shims" or any(os.path.exists(f"{parent}/{marker}") for marker in ("pyvenv.cfg", "conda-meta")):
+    if name == "shims" or _is_environment(parent):
         return [parent]
     if folder.startswith("/opt/"):
         return ["/".join(folder.split("/")[:3])]
     siblings = ("lib", "lib64", "libexec", "include") if name == "bin" else ()
     return [folder, *(os.path.join(parent, sibling) for sibling in siblings)]
+
+
+def _is_environment(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{marker}") for marker in ("pyvenv.cfg", "conda-meta"))
 
 
 def _read(path: str) -> str:

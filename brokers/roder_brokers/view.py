@@ -59,6 +59,8 @@ class View:
         workspace = self._workspace
         indexed = await workspace.index.paths()
         await workspace.learn(indexed)
+        # Within .git, a path gets a mount of its own only if a rule restricts it, or git's data would be shut with it.
+        indexed = {path for path in indexed if "/.git/" not in path or self._entry(path, protect=False).refused}
         repositories = sorted(os.path.dirname(path) for path in indexed if path.endswith("/.git"))
         referenced = [path for repository in repositories for path in workspace.referenced_by_git(repository)]
         for path in {*indexed, *referenced, *workspace.policy.sealed}:

@@ -1,5 +1,6 @@
 """A workspace as the brokers see it: where a path really leads, and which default protection covers it."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -18,6 +19,9 @@ from roder_kernel import links
 from roder_kernel.effects import Effect
 from roder_kernel.paths import PathPattern, normalise, within
 from roder_kernel.policy import Policy
+
+_MAX_SECRET_BYTES = 2**20
+"""A larger secret-looking file is hidden without being examined."""
 
 
 def ancestors(path: str) -> Iterator[str]:
@@ -48,6 +52,7 @@ class Workspace:
         ]
         self.staged_names: set[str] = set()
         """Secret-looking files whose name is in git's index, whatever their content."""
+        self.adopted: set[str] = set()
         self._readable: set[str] = set()
         self._examined: dict[str, bytes] = {}
 
@@ -65,7 +70,9 @@ class Workspace:
             if prefix != root and within(prefix, root)
         ]
         patterns = [*(pattern for pattern, _ in self._secrets), *self._unwritable, *restricted, *respelt]
-        return TreeIndex(patterns, skip="/.git/objects" if restricted else "/.git")
+        return TreeIndex(
+            patterns, skip="/.git/objects" if any(".git" in p.text.lower() for p in restricted) else "/.git"
+        )
 
     def resolve(self, text: str, *, follow: bool = True) -> tuple[str, str | None]:
         """The real path, and the path as asked for when a link makes them differ."""
@@ -100,9 +107,14 @@ class Workspace:
         by_repository: dict[str, dict[str, bytes]] = {}
         for path in paths:
             if self._secret_pattern(path, path):
-                content = self.tree.peek(path)
+                try:
+                    content = self.tree.read(path, _MAX_SECRET_BYTES)[0]
+                except OSError:
+                    self._readable.discard(path)
+                    continue
                 if self._examined.get(path) != hashlib.sha256(content).digest():
                     self._readable.discard(path)
+                    self.adopted.discard(path)
                     inside = (folder for folder in ancestors(path) if within(folder, self.root))
                     if repository := next((folder for folder in inside if os.path.exists(f"{folder}/.git")), None):
                         by_repository.setdefault(repository, {})[path] = content
@@ -117,13 +129,23 @@ class Workspace:
     def adopt(self, paths: Iterable[str]) -> None:
         """What a tool or command has just written is no secret from the model, for as long as it stays the same."""
         for path in paths:
-            if self._secret_pattern(path, path) and (content := self.tree.peek(path)):
-                self._examined[path] = hashlib.sha256(content).digest()
-                self._readable.add(path)
+            if self._secret_pattern(path, path):
+                with contextlib.suppress(OSError):
+                    self._examined[path] = hashlib.sha256(self.tree.read(path, _MAX_SECRET_BYTES)[0]).digest()
+                    self._readable.add(path)
+                    self.adopted.add(path)
 
     def referenced_by_git(self, repository: str) -> list[str]:
         paths = git_layout.referenced(self.tree, repository, self.policy.home)
-        return [path for path in paths if not within(repository, path) and "/.git/" not in f"{path}/"]
+        # A git folder's own control files are guarded with it.
+        return [
+            path
+            for path in paths
+            if not within(repository, path)
+            and not (
+                "/.git/" in path and (os.path.basename(path) in git_layout.CONTROL_FILES or not within(path, self.root))
+            )
+        ]
 
     def close(self) -> None:
         self.tree.close()

@@ -24,6 +24,7 @@ class ThreadStarted(_Event, tag="thread_started", frozen=True):
 class TurnStarted(_Event, tag="turn_started", frozen=True):
     model: str
     mode: Mode
+    workspace: str
 
 
 class ModeChanged(_Event, tag="mode_changed", frozen=True):

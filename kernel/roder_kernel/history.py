@@ -34,7 +34,7 @@ class History:
             case ev.TurnStarted():
                 self.open_turn, self.last_model = turn, event.model
             case ev.TurnEnded():
-                self.open_turn = None
+                self.open_turn, self.open_changes = None, {}
                 if event.status == "failed":
                     self._withdraw_images()
             case ev.UserSaid():
@@ -54,6 +54,8 @@ class History:
             case ev.ToolFinished():
                 self.unanswered.pop(event.call_id, None)
                 self.started.discard(event.call_id)
+                # Its changes were settled, even if the record that says so is damaged.
+                self.open_changes = {k: v for k, v in self.open_changes.items() if v.call_id != event.call_id}
                 self._outputs[event.call_id] = ToolOutput(event.call_id, event.name, event.text, event.is_error)
                 self._attach(self._outputs[event.call_id], event.images)
                 if event.artifact:

@@ -58,7 +58,10 @@ class Rule:
         if effect.kind != self.kind:
             return False
         if self.kind in ("fs_read", "fs_write"):
-            return self.path.matches(effect.target) or (effect.alias is not None and self.path.matches(effect.alias))
+            paths = [effect.target, *filter(None, [effect.alias])]
+            if self.path.rest[:1] == ("**",) and ".git" not in self.pattern.lower():  # `logs` is not `.git/logs`.
+                paths = ["".join(path.partition("/.git/")[:2]) for path in paths]
+            return any(map(self.path.matches, paths))
         if self.kind == "process":
             line = command_line.analyse(effect.argv) if effect.typed is None else command_line.parse(effect.typed)
             if not self.words or line.suspects is None:

@@ -1,7 +1,7 @@
 """The turn loop: ask the model, run its calls, and repeat until it answers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 
@@ -21,7 +21,7 @@ class Turn:
         thread: Thread,
         model: Model,
         tools: Sequence[Tool],
-        instructions: str,
+        instructions: Callable[[], Awaitable[str]],
         message: UserMessage,
         max_model_calls: int,
     ) -> None:
@@ -31,7 +31,7 @@ class Turn:
         self._thread = thread
         self._model = model
         self._tools = tools
-        self._instructions = thread.log.scrub(instructions)
+        self._instructions = instructions
         self._max_model_calls = max_model_calls
         self._inbox = [message]
         self._usage = Usage()
@@ -51,7 +51,7 @@ class Turn:
         ending = TurnEnded("interrupted", None, self._usage)
         try:
             with self._scope:
-                log.record(TurnStarted(self._model.label, self._thread.gate.mode))
+                log.record(TurnStarted(self._model.label, self._thread.gate.mode, self._thread.gate.policy.workspace))
                 if self._thread.gate.mode == "bypass":
                     log.record(Warned(BYPASS_WARNING))
                 await self._loop()
@@ -66,11 +66,12 @@ class Turn:
     async def _loop(self) -> None:
         thread, model = self._thread, self._model
         toolbox = Toolbox(self._tools, thread.gate, thread.supervisor, thread.requests)
+        instructions = thread.log.scrub(await self._instructions())
         for _ in range(self._max_model_calls):
             self._read_inbox()
             request = ModelRequest(
                 model.label.partition("/")[2],
-                self._instructions,
+                instructions,
                 thread.log.history.transcript(model.label),
                 [tool.spec for tool in self._tools],
                 model.parallel_tool_calls,

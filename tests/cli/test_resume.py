@@ -92,7 +92,15 @@ def test_t1_any_one_line_can_be_lost(roder):
     for kind in ("thread_started", "turn_started", "assistant_message", "tool_result"):
         place = kinds.index(kind)
         path.write_bytes(b"".join([*lines[:place], b"\0" * 80 + b"\n", *lines[place + 1 :]]))
-        assert f"damaged at line {place + 1}" in resume(roder, path.parent.name).stderr
+        assert f"damaged at line {place + 1}" in resume(roder).stderr
+
+
+def test_t1_a_lost_record_does_not_undo_finished_work(roder):
+    patch = "*** Begin Patch\n*** Add File: a\n+a\n*** Add File: b\n+b\n*** End Patch"
+    roder.play(call("apply_patch", patch=patch), shell("echo more >> a"))
+    path, before = roder.journal_path(), snapshot(roder.workspace)
+    path.write_bytes(path.read_bytes().replace(b"change_ended", b"\0" * 12))
+    assert "damaged" in resume(roder).stderr and snapshot(roder.workspace) == before
 
 
 def test_a_patch_cut_short_by_a_crash_is_undone_on_resume(roder):

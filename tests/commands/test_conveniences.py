@@ -28,9 +28,11 @@ def test_the_users_links_to_the_workspace_and_to_programs_work(roder):
     (roder.home / "bin").mkdir()
     (roder.home / "bin/tool").symlink_to(tool)
     (roder.home / "link").symlink_to(roder.workspace)
+    home = roder.root / "linked-home"
+    home.symlink_to(roder.home)
     roder.write("a", "through the link\n")
-    roder.env |= {"PWD": f"{roder.home}/link", "PATH": f"{roder.home}/bin:{roder.env['PATH']}"}
-    assert roder.play(shell("cat ~/link/a; tool")).results[0].endswith("through the link\ntool ran")
+    roder.env |= {"HOME": str(home), "PWD": f"{home}/link", "PATH": f"{home}/bin:{roder.env['PATH']}"}
+    assert roder.play(shell(f"cat {home}/link/a; tool")).results[0].endswith("through the link\ntool ran")
 
 
 def test_secret_looking_files_that_the_agent_made_stay_its_own(roder):

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from support.harness import RODER, shell
-from support.model import call
-from support.outside import free_port
+from support.model import call, say
+from support.outside import eventually, free_port
 
 TOKEN = "made-up-token-77ab01"
 
@@ -121,10 +121,11 @@ def test_loops_chains_and_strange_names_cost_one_call_at_most(roder):
     assert "too long a chain" in chained and found == "a.txt:1:needle" and "Read-only file system" in strange
 
 
-def test_a_toolchain_inside_the_cache_cannot_be_displaced(roder):
+def test_a_toolchain_inside_the_cache_cannot_be_displaced_for_later_runs(roder):
     (roder.home / ".cache/poetry/env/bin").mkdir(parents=True)
     roder.env["VIRTUAL_ENV"] = str(roder.home / ".cache/poetry/env")
-    assert "busy" in roder.play(shell("mv ~/.cache/poetry ~/.cache/moved")).results[0]
+    roder.play(shell("mv ~/.cache/poetry ~/.cache/moved; ln -s /tmp ~/.cache/poetry"))
+    assert roder.play(shell("ls $VIRTUAL_ENV")).results[0].endswith("bin")
 
 
 def test_the_hosts_devices_work_and_cannot_be_changed(roder):
@@ -136,3 +137,58 @@ def test_the_hosts_devices_work_and_cannot_be_changed(roder):
 def test_a_refused_host_is_recorded_once_a_call(roder):
     roder.play(shell(f"for n in 1 2 3; do curl -s --noproxy '' http://127.0.0.1:{free_port()}; done"))
     assert sum(not record["event"]["allowed"] for record in roder.journal("decision")) == 1
+
+
+def test_what_commands_left_in_the_cache_cannot_steer_a_later_mount(roder):
+    for name in ("ungranted", "disk"):
+        (roder.root / name).mkdir()
+    roder.write("../disk/model", "weights")
+    roder.play(shell(f"ln -s {roder.root}/ungranted ~/.cache/models"))
+    (roder.home / ".cache/models").mkdir(parents=True)
+    (roder.home / ".cache/models/hub").symlink_to(roder.root / "disk")
+    roder.configure(allow=["fs_read:~/.cache/models/hub/**"])
+    assert roder.play(shell("cat ~/.cache/models/hub/model")).results[0].endswith("weights")
+    assert os.listdir(roder.root / "ungranted") == []
+
+
+def test_a_link_on_path_shows_its_program_and_not_the_project_around_it(roder):
+    roder.write("../client/bin/deploy", "#!/bin/sh\necho deployed\n").chmod(0o755)
+    roder.write("../client/bin/.env", TOKEN)
+    (roder.home / "bin").mkdir()
+    (roder.home / "bin/deploy").symlink_to(roder.root / "client/bin/deploy")
+    roder.env["PATH"] += f":{roder.home}/bin"
+    result = roder.play(shell(f"deploy; cat {roder.root}/client/bin/.env")).results[0]
+    assert "deployed" in result and TOKEN not in result
+
+
+def test_hooks_and_includes_inside_git_or_behind_links(roder):
+    roder.git("init", "-q")
+    roder.git("config", "core.hooksPath", ".git/mine")
+    roder.git("config", "include.path", "config.local")
+    (roder.home / ".gitconfig").write_text("[core]\n# hooksPath = scripts\n")
+    targets = [".git/config.local", ".git/mine/pre-push", "scripts/lint.sh", "scripts/other.sh"]
+    for target in targets:
+        roder.write(target, "")
+    (roder.workspace / ".git/mine/pre-commit").symlink_to("../../scripts/lint.sh")
+    results = roder.play(*(shell(f"git --version; echo >> {target}") for target in targets)).results
+    assert ["Read-only file system" in result for result in results] == [True, True, True, False]
+
+
+def test_a_rule_for_a_common_name_leaves_git_alone(roder):
+    roder.git("init", "-q")
+    roder.git("commit", "--allow-empty", "-qm", "zero")
+    roder.configure(deny=["fs_read:logs/", "fs_read:config/", "fs_read:**/.git/description"])
+    commit = shell("git -c user.name=a -c user.email=a@example.com commit --allow-empty -m x")
+    assert roder.play(commit).results[0].startswith("Exit code: 0")
+
+
+def test_the_users_edit_during_a_command_is_not_taken_for_the_commands(roder):
+    roder.git("init", "-q")
+    roder.write(".env", "KEY=placeholder\n")
+    roder.git("add", ".env")
+    roder.model.script(shell("touch began; until [ -e go ]; do sleep 0.02; done"), shell("cat .env"), say("done"))
+    process = roder.start("--yolo", "exec", "go")
+    eventually((roder.workspace / "began").exists)
+    roder.write(".env", TOKEN)
+    roder.write("go", "")
+    assert "Permission denied" in roder.finish(process).results[1]

@@ -49,6 +49,16 @@ async def test_an_approval_binds_the_content_shown(roder):
     assert decisions[0]["extension"] == "roder.files" and len(decisions[0]["digest"]) == 64
 
 
+async def test_guidance_can_be_asked_about(roder):
+    roder.write("AGENTS.md", "Use tabs.")
+    roder.configure(ask=["fs_read:*.md"])
+    async with conversation(roder, mode="default", attended=True) as talk:
+        await talk.start()
+        await answer(talk, True)
+        await talk.finish()
+    assert b"Use tabs." in roder.model.requests[0].raw
+
+
 async def test_an_extension_can_ask_a_question(roder):
     asker = extension(roder, "@tool\ndef sure(ctx):\n    return ctx.approvals.confirm('Really?')")
     async with conversation(roder, asker) as talk:
