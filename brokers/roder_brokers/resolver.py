@@ -39,7 +39,7 @@ async def permitted(call: Call, host: str, port: int, *, from_command: bool = Fa
     private = not all(map(is_public, addresses))
     if private and not named_private:
         await call.authorize(Effect("network", target, private=True, from_command=from_command))
-    for address in addresses:
+    for address in addresses if call.gate.policy.rules.deny else ():
         effect = Effect("network", endpoint(address, port), private=private)
         if any(rule.restricts(effect) for rule in call.gate.policy.rules.deny):
             raise call.refuse(effect, call.decide(effect))

@@ -26,6 +26,7 @@ def endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+@lru_cache(maxsize=1024)
 def split_endpoint(text: str) -> tuple[str, int | None]:
     found = _ENDPOINT.fullmatch(text)
     if not found or (found["port"] and not 0 < int(found["port"]) < 65536):
@@ -55,6 +56,7 @@ class HostPattern(NamedTuple):
     port: int | None
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def parse(cls, text: str) -> "HostPattern":
         host, port = split_endpoint(text)
         if host != "*":

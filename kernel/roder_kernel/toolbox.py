@@ -46,6 +46,9 @@ class Toolbox:
                 batches.append([call])
         slots = anyio.Semaphore(MAX_PARALLEL_CALLS, fast_acquire=True)
         for batch in batches:
+            if len(batch) == 1:  # The usual case, and a task costs a tenth of a quick step.
+                await self._run_one(batch[0], slots)
+                continue
             async with anyio.create_task_group() as group:
                 for call in batch:
                     group.start_soon(self._run_one, call, slots)
