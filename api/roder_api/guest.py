@@ -1,5 +1,6 @@
 """The guest loop: load one extension, then serve the kernel's calls one at a time. Internal."""
 
+import gc
 import importlib
 import json
 from types import ModuleType
@@ -20,6 +21,7 @@ def serve(fd: int, module_name: str) -> None:
         module = importlib.import_module(module_name)
     except Exception as error:
         module = error
+    gc.freeze()  # What was imported stays, so collections need not walk it.
     while True:
         call, operation, body = channel.receive()
         link = Link(channel, call)

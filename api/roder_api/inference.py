@@ -67,7 +67,8 @@ class ModelRequest(Value):
     model: str
     instructions: str
     transcript: list[Message]
-    tools: list[ToolSpec]
+    tools: str
+    """A JSON array of ToolSpec. It is most of a request and the same at every step, so it crosses as one string."""
     parallel_tool_calls: bool = True
     reasoning: str | None = None
     """The reasoning effort, when the user chose one."""
@@ -85,7 +86,7 @@ class ModelReply(Value):
 def load_request(raw: dict[str, Any]) -> ModelRequest:
     """Rebuild a request from the plain values that the kernel sent."""
     transcript = [_load_message(message) for message in raw["transcript"]]
-    return ModelRequest(**{**raw, "transcript": transcript, "tools": [ToolSpec(**spec) for spec in raw["tools"]]})
+    return ModelRequest(**{**raw, "transcript": transcript})
 
 
 def _load_message(raw: dict[str, Any]) -> Message:

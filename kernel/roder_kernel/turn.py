@@ -4,6 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
+import msgspec
 
 from roder_api.inference import ModelRequest, Usage, UserMessage
 from roder_kernel.errors import JournalError, RoderError
@@ -67,13 +68,14 @@ class Turn:
         thread, model = self._thread, self._model
         toolbox = Toolbox(self._tools, thread.gate, thread.supervisor, thread.requests)
         instructions = thread.log.scrub(await self._instructions())
+        specs = msgspec.json.encode([tool.spec for tool in self._tools]).decode()
         for _ in range(self._max_model_calls):
             self._read_inbox()
             request = ModelRequest(
                 model.label.partition("/")[2],
                 instructions,
                 thread.log.history.transcript(model.label),
-                [tool.spec for tool in self._tools],
+                specs,
                 model.parallel_tool_calls,
                 model.reasoning,
                 thread.id,

@@ -68,7 +68,7 @@ class Wire:
         while len(self._buffer) < size:
             await self._wait(anyio.wait_readable)
             try:
-                chunk = self._channel.recv(2**17)
+                chunk = self._channel.recv(2**16)
             except BlockingIOError:
                 continue
             except OSError:

@@ -15,10 +15,10 @@ def play(model, *results, earlier=()):
     """The tools that the script calls when given these results, and its final words."""
     transcript, tools = [*earlier, UserMessage("go")], []
     for text, is_error in results:
-        message = mock(CTX, ModelRequest(model, "", transcript, [])).message
+        message = mock(CTX, ModelRequest(model, "", transcript, "[]")).message
         tools.append(message.calls[0].name)
         transcript += [message, ToolOutput("id", tools[-1], text, is_error)]
-    return tools, mock(CTX, ModelRequest(model, "", transcript, [])).message.text
+    return tools, mock(CTX, ModelRequest(model, "", transcript, "[]")).message.text
 
 
 def test_the_fix_script_starts_afresh_in_each_turn():

@@ -1,6 +1,7 @@
 """Runs a provider in the test's own process, with a stand-in for the kernel's end of its link."""
 
 import http.client
+import json
 from urllib.parse import urlsplit
 
 from roder_api import Context, Failed
@@ -25,7 +26,7 @@ class ProviderLink:
         self._connection = http.client.HTTPConnection(urlsplit(url).netloc)
 
     def ask(self, *transcript, **fields):
-        defaults = {"model": "test-model", "instructions": "Be brief.", "tools": [ECHO]}
+        defaults = {"model": "test-model", "instructions": "Be brief.", "tools": json.dumps([vars(ECHO)])}
         request = ModelRequest(transcript=list(transcript) or [UserMessage("go")], **defaults | fields)
         return getattr(openai_dialects, self.dialect)(Context(self, "/", self.settings), request)
 

@@ -104,7 +104,7 @@ def numbered_page(
         for number, line in enumerate(lines_from(start), start + 1):
             if len(line) - column > kept:
                 cut.append((number, len(line)))
-            yield numbered(number, window(line, width, column))
+            yield numbered(number, window(line, width, column) if column or len(line) > width else line)
 
     def notes(start: int, end: int) -> list[str]:
         if not cut or cut[0][0] > end:

@@ -6,7 +6,7 @@ from itertools import groupby
 from roder_api import Image
 from roder_api.inference import AssistantMessage, Message, ModelRequest, ToolOutput, UserMessage
 
-from .values import Object, data_url
+from .values import Object, data_url, encoded_tools
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 """Where servers put reasoning text. A message's private state is the name of the one that was used."""
@@ -20,14 +20,18 @@ def chat_body(request: ModelRequest, *, cache_key: bool) -> Object:
         "stream": True,
         "stream_options": {"include_usage": True},
     }
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+    if tools := encoded_tools(request.tools, _tool):
+        body["tools"] = tools
         body["parallel_tool_calls"] = request.parallel_tool_calls
     if request.reasoning:
         body["reasoning_effort"] = request.reasoning
     if cache_key and request.thread_id:
         body["prompt_cache_key"] = request.thread_id
     return body
+
+
+def _tool(spec: Object) -> Object:
+    return {"type": "function", "function": spec}
 
 
 def _messages(transcript: list[Message]) -> Iterator[Object]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from roder_api import Image
 from roder_api.inference import AssistantMessage, Message, ModelRequest, ToolOutput, UserMessage
 
-from .values import Object, data_url
+from .values import Object, data_url, encoded_tools
 
 
 def responses_body(request: ModelRequest, *, sealed: bool) -> Object:
@@ -19,9 +19,8 @@ def responses_body(request: ModelRequest, *, sealed: bool) -> Object:
     }
     if request.instructions:
         body["instructions"] = request.instructions
-    if request.tools:
-        # Strict is the default here, and it would make every optional argument required.
-        body["tools"] = [{"type": "function", **vars(tool), "strict": False} for tool in request.tools]
+    if tools := encoded_tools(request.tools, _tool):
+        body["tools"] = tools
         body["parallel_tool_calls"] = request.parallel_tool_calls
     if request.reasoning:
         body["reasoning"] = {"effort": request.reasoning, "summary": "auto"}
@@ -30,6 +29,11 @@ def responses_body(request: ModelRequest, *, sealed: bool) -> Object:
     if request.thread_id:
         body["prompt_cache_key"] = request.thread_id
     return body
+
+
+def _tool(spec: Object) -> Object:
+    # Strict is the default here, and it would make every optional argument required.
+    return {"type": "function", **spec, "strict": False}
 
 
 def _items(message: Message, sealed: bool) -> Iterator[Object]:

@@ -12,7 +12,7 @@ from roder_api.inference import ModelReply
 
 from .failures import body_reason, check_address, failure, one_line, reason, rejection
 from .sse import EventParser
-from .values import Object, as_object
+from .values import Object, as_object, encode
 
 MAX_ANSWER_BYTES = 128 * 2**20
 MAX_ERROR_BYTES = 64 * 2**10
@@ -32,8 +32,8 @@ def exchange(ctx: Context, path: str, body: Object, reader: Reader) -> ModelRepl
         response = ctx.net.request(
             "POST",
             settings["base_url"] + path,
-            headers={"accept": "text/event-stream, application/json"},
-            json=body,
+            headers={"accept": "text/event-stream, application/json", "content-type": "application/json"},
+            content=encode(body),
             auth=ctx.secrets.ref("api_key") if settings["authenticated"] else None,
             timeout=settings["idle_timeout"],
             stream=True,

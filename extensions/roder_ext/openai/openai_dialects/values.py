@@ -1,12 +1,32 @@
 """JSON values on the wire. Servers differ in what they omit or set to null, so a wrong type reads as empty."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from roder_api import Image
 
 Object = dict[str, Any]
+
+
+class Encoded(str):
+    """JSON text, for a top-level field of a request."""
+
+
+def encode(body: Object) -> bytes:
+    ready = {name: value for name, value in body.items() if isinstance(value, Encoded)}
+    rest = json.dumps(
+        {name: body[name] for name in body if name not in ready}, ensure_ascii=False, separators=(",", ":")
+    )
+    return (rest[:-1] + "".join(f',"{name}":{text}' for name, text in ready.items()) + "}").encode(errors="replace")
+
+
+@lru_cache(maxsize=4)
+def encoded_tools(specs: str, shape: Callable[[Object], Object]) -> Encoded | None:
+    """The tools are most of a request and the same at every step, so they are encoded once."""
+    tools = list(map(shape, json.loads(specs)))
+    return Encoded(json.dumps(tools, separators=(",", ":"))) if tools else None
 
 
 def as_object(value: object) -> Object:
