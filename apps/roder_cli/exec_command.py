@@ -9,7 +9,7 @@ from roder_api.types import MAX_IMAGE_BYTES, image_type
 from roder_cli.reporters import JsonReporter, Reporter
 from roder_protocol.client import RpcError
 from roder_server.config import parse_mode
-from roder_server.setup import RoderError, Setup
+from roder_server.setup import RoderError, Setup, first_error
 
 MAX_PROMPT_BYTES = 4 * 2**20
 
@@ -41,10 +41,7 @@ def run_exec(options: ExecOptions) -> int:
 
         run_turn(setup, Job(blocks, thread_id, options.last, options.ephemeral), reporter)
     except* (RoderError, RpcError, OSError) as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        reporter.failed(str(error))
+        reporter.failed(str(first_error(group)))
     except* KeyboardInterrupt:
         reporter.status = "interrupted"
     if options.last_message_file:

@@ -10,11 +10,12 @@ import anyio
 import msgspec
 
 from roder_api.inference import ToolSpec
+from roder_brokers.guests import package_folder
 from roder_kernel.manifest import Extension
 from roder_kernel.supervisor import CallFailed, Supervisor
 from roder_kernel.toolbox import Tool
 from roder_server.config import Config, ModelConfig
-from roder_server.setup import Setup, package_folder
+from roder_server.setup import Setup
 
 _EDIT_ONLY = ("write_file", "edit", "multi_edit")
 

@@ -3,15 +3,14 @@
 It imports no event loop and no HTTP client, so that the provider's guest can boot while those load.
 """
 
-import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from roder_brokers.guests import GuestLauncher
+from roder_brokers.guests import GuestLauncher, package_folder
 from roder_brokers.launcher import Launcher
 from roder_brokers.probes import ABILITIES, Probe
-from roder_kernel.errors import ConfigError, RoderError
+from roder_kernel.errors import ConfigError, RoderError, first_error
 from roder_kernel.links import follow
 from roder_kernel.manifest import MANIFEST, Extension, load_extension
 from roder_kernel.paths import within
@@ -19,15 +18,7 @@ from roder_kernel.rules import Rules, planted
 from roder_server import providers
 from roder_server.config import load_config, parse_mode
 
-__all__ = ["RoderError", "Setup"]
-
-
-def package_folder(name: str) -> str:
-    """Found without importing the package."""
-    spec = importlib.util.find_spec(name)
-    if spec is None or spec.origin is None:
-        raise RoderError(f"the Python package {name} is missing; reinstall Roder")
-    return os.path.realpath(os.path.dirname(spec.origin))
+__all__ = ["RoderError", "Setup", "first_error"]
 
 
 class Setup:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from roder_api.errors import Failed
 from roder_api.types import ABSENT, Change, File
 from roder_brokers import changes
+from roder_brokers.beneath import MAX_FILE_BYTES
 from roder_brokers.workspace import Workspace, ancestors
 from roder_kernel import messages as m
 from roder_kernel.events import ChangeEnded, ChangeIntended, PlannedChange
@@ -121,7 +122,7 @@ class FilesystemBroker:
         linked = old and stat.S_ISLNK(old.status.st_mode)
         if change.expect not in (None, ABSENT, changes.digest(old.data if old else None)) and not linked:
             raise Failed(f"{name} has changed since it was read; read it again", "conflict")
-        if len(change.data or b"") > 32 * 2**20:
+        if len(change.data or b"") > MAX_FILE_BYTES:
             raise Failed(f"{name} would be over the limit of 32 MiB", "too_large")
         return old
 

@@ -16,6 +16,14 @@ from roder_kernel.manifest import Extension
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
+def package_folder(name: str) -> str:
+    """Found without importing the package."""
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise SandboxError(f"the Python package {name} is missing; reinstall Roder")
+    return os.path.realpath(os.path.dirname(spec.origin))
+
+
 class Guest:
     def __init__(self, sandbox: Sandbox, channel: socket.socket, printed: int) -> None:
         self.channel = channel
@@ -81,8 +89,5 @@ class GuestLauncher:
         shown = outermost([*profile("guest").mounted(), PYTHON, *filter(os.path.isdir, libraries)])
         words = [*read_only(shown), *self._launcher.cover(shown)]
         for name in profile("guest").packages:
-            spec = importlib.util.find_spec(name)
-            if spec is None or spec.origin is None:
-                raise SandboxError(f"the Python package {name} is missing; reinstall Roder")
-            words += ["--ro-bind", os.path.dirname(spec.origin), f"/roder/lib/{name}"]
+            words += ["--ro-bind", package_folder(name), f"/roder/lib/{name}"]
         return [*words, "--ro-bind", str(Path(__file__).with_name("guest_boot.py")), "/roder/boot.py"]

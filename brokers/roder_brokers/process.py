@@ -72,7 +72,7 @@ class ProcessBroker:
         decision = await call.authorize(*effects)
         mode = call.gate.mode
         try:
-            protected = await self._protected(call)
+            protected = await self._protected()
             started = await self._commands.start(call, request, cwd, read_only=decision.read_only)
         except (OSError, SandboxError) as error:
             raise Failed(as_text(f"the command's sandbox could not be made: {error}"), "unavailable") from None
@@ -158,7 +158,7 @@ class ProcessBroker:
             name = as_text(self._workspace.policy.relative(replaced[0]))
             running.notes.append(f"The session was stopped: `{name}` was replaced, so its sandbox no longer guards it.")
 
-    async def _protected(self, call: Call) -> set[str]:
+    async def _protected(self) -> set[str]:
         workspace = self._workspace
         paths = await workspace.index.paths()
         for top in [path for path in paths if path.endswith("/.git")]:
@@ -169,11 +169,11 @@ class ProcessBroker:
 
     async def _report_new_protected(self, call: Call, running: _Running) -> None:
         """A mount cannot guard a path that does not exist yet, so say when one has appeared."""
-        now = await self._protected(call)
+        now = await self._protected()
         for path in sorted(now - running.protected)[:10]:
             decision = call.decide(self._workspace.effect("fs_write", path, from_command=True))
             if decision.verdict != "allow":
-                name = as_text(self._workspace.policy.relative(path))
+                name = self._workspace.policy.relative(path)
                 running.notes.append(
                     as_text(f"`{name}` appeared while a command ran, despite {decision.rule}. Review it.")
                 )

@@ -73,7 +73,7 @@ class View:
             self._open_git(repository, git_writes)
         for path in sorted(self._judged, key=lambda path: path.split("/")):
             entry = self._judged[path]
-            around = next((self.mounts[f].access for f in ancestors(path) if f in self.mounts), None)
+            around = self._access_around(path)
             if around is not Access.NONE and entry.access != (around or Access.NONE):
                 self.mounts[path] = entry
                 if around and entry.access < around:
@@ -97,7 +97,7 @@ class View:
     def render(self, arguments: Arguments) -> None:
         """Sources are opened here, through no link, so that a running command cannot swap one for another path."""
         tree, root = self._workspace.tree, self._workspace.root
-        tops = outermost([root, *self.mounts])
+        bare = root not in self.mounts and root in outermost([root, *self.mounts])  # Only parts of it are granted.
         # A folder above a guard could be renamed, taking the path out from under its rule. Linux refuses to rename a
         # mount point, even a covered one, and covering it keeps `git mv` across that folder working.
         pins = {f for path in self.guards for f in ancestors(path) if f not in self.mounts and self._writable(f)}
@@ -108,18 +108,18 @@ class View:
                 "them, or write rules that name their folder",
                 "too_large",
             )
-        if root not in self.mounts and root in tops:
+        if bare:
             arguments.add("--tmpfs", root)
         for path, entry in self.mounts.items():
             if entry.access is Access.NONE:
                 self._mask(arguments, path, entry)
                 continue
-            own_pins = sorted(pin for pin in pins if next(f for f in ancestors(pin) if f in self.mounts) == path)
+            own_pins = sorted(pin for pin in pins if self._mount_around(pin) == path)
             for folder in [path, *own_pins] if own_pins else []:
                 arguments.add("--ro-bind-fd", arguments.fd(tree.open(folder, os.O_PATH)), folder)
             option = "--bind-fd" if entry.access is Access.WRITE else "--ro-bind-fd"
             arguments.add(option, arguments.fd(tree.open(path, os.O_PATH)), path)
-        if root not in self.mounts and root in tops:
+        if bare:
             arguments.add("--remount-ro", root)
 
     def can_write(self, path: str) -> bool:
@@ -208,7 +208,14 @@ class View:
                 )
 
     def _writable(self, folder: str) -> bool:
-        return next((self.mounts[f].access for f in ancestors(folder) if f in self.mounts), None) is Access.WRITE
+        return self._access_around(folder) is Access.WRITE
+
+    def _mount_around(self, path: str) -> str | None:
+        return next((folder for folder in ancestors(path) if folder in self.mounts), None)
+
+    def _access_around(self, path: str) -> Access | None:
+        folder = self._mount_around(path)
+        return None if folder is None else self.mounts[folder].access
 
     def _is_soft(self, path: str, entry: Entry) -> bool:
         """An untracked secret reads as a comment, so that programs which load a `.env` if there is one still start.

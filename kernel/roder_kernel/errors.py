@@ -15,3 +15,10 @@ class SandboxError(RoderError):
 
 class JournalError(RoderError):
     """The journal cannot be read or written, so no effect may happen."""
+
+
+def first_error(error: BaseException) -> BaseException:
+    """What went wrong, from inside the groups that task groups wrap it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -7,7 +7,7 @@ import anyio
 import msgspec
 
 from roder_api.inference import ModelRequest, Usage, UserMessage
-from roder_kernel.errors import JournalError, RoderError
+from roder_kernel.errors import JournalError, RoderError, first_error
 from roder_kernel.events import ModelSaid, TurnEnded, TurnStarted, UserSaid, Warned
 from roder_kernel.model import Model, ask
 from roder_kernel.thread import Thread
@@ -58,7 +58,7 @@ class Turn:
                 await self._loop()
                 ending = TurnEnded("completed", None, self._usage)
         except Exception as error:
-            ending = TurnEnded("failed", log.scrub(_reason(error)), self._usage)
+            ending = TurnEnded("failed", log.scrub(_reason(first_error(error))), self._usage)
         finally:
             self.active = False
             with anyio.CancelScope(shield=True):
@@ -113,6 +113,4 @@ class Turn:
 
 
 def _reason(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     return str(error) if isinstance(error, RoderError) else f"internal error: {type(error).__name__}: {error}"
